@@ -1,4 +1,4 @@
-"""The cores and the memory that the container or the host allows this process."""
+"""What the container or the host gives this process: cores, memory, and a folder shared with the other workers."""
 
 import contextlib
 import ctypes
@@ -12,6 +12,13 @@ _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _ASSUMED_MEMORY = 4 * 2**30
 _M_ARENA_MAX = -8
+# prometheus-client looks for this name as it is imported.
+SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+
+
+def shared_folder() -> Path | None:
+    """None when this is the only worker."""
+    return Path(os.environ[SHARED_FOLDER_VARIABLE]) if SHARED_FOLDER_VARIABLE in os.environ else None
 
 
 def cpu_quota(root: Path = _CGROUP_ROOT) -> float | None:

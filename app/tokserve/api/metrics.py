@@ -16,8 +16,8 @@ from prometheus_client import (
 )
 
 from tokserve.errors import Code
+from tokserve.machine import shared_folder
 from tokserve.tokenizer import Tokenizer
-from tokserve.workers import shared_folder
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

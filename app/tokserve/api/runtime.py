@@ -76,7 +76,7 @@ class Runtime:
         failures = 0
         while True:
             error = await self._reload(watcher)
-            # A load may fail because of the network, which mends with no change to the files.
+            # A load may fail because of the network, which recovers with no change to the files.
             failures = failures + 1 if isinstance(error, RequestError) else 0
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(min(4**failures, _LONGEST_RELOAD_RETRY_SECONDS) if failures else None):

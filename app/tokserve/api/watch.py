@@ -11,10 +11,10 @@ from typing import TypeAlias
 
 from tokserve.config import Catalog, load_catalog
 from tokserve.config.catalog import config_files
+from tokserve.machine import shared_folder
 from tokserve.settings import Settings
 from tokserve.sources.files import local_files
 from tokserve.sources.jobs import write_atomically
-from tokserve.workers import shared_folder
 
 _POLL_SECONDS = 0.4
 _APPLIED = "catalog.pickle"
@@ -81,5 +81,5 @@ def _stamp(file: Path) -> _Stamp:
         status = file.stat()
     except OSError:
         return None
-    # The time of the last change of status catches `cp -p`, and permissions that were mended.
+    # The time of the last change of status catches `cp -p`, and permissions that were fixed.
     return status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size

@@ -66,7 +66,7 @@ def parse_json(text: str, place: Place) -> Any:
         problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
     except (RecursionError, ValueError):
         problem = "it is nested too deeply, or a number is too long"
-    remedy = "Each line needs one whole value; `jq -c` writes that." if place.file and "\n" not in text else "Mend it."
+    remedy = "Each line needs one whole value; `jq -c` writes that." if place.file and "\n" not in text else "Fix it."
     raise place.failure(f"This is not valid JSON ({problem}). {remedy}")
 
 

@@ -7,7 +7,7 @@ from tokserve.config.model import Replacement, TiktokenSource
 from tokserve.core.budget import Budget
 from tokserve.core.options import EncodeOptions
 from tokserve.core.rows import Ids, as_ids
-from tokserve.core.template import Fixed
+from tokserve.core.shaping.template import Fixed
 from tokserve.engines.huggingface import HuggingFaceReference
 from tokserve.engines.sections import section_bounds
 from tokserve.tokenizer import Tokenizer

@@ -91,6 +91,6 @@ def _argument(text: str, place: Place) -> Text:
 def _text_field(line: str, name: str, place: Place) -> str:
     value = field_of(parse_json(line, place), name, place)
     if not isinstance(value, str):
-        remedy = "Name a part of it, as in a.0.b." if isinstance(value, dict | list) else "Mend or remove the line."
+        remedy = "Name a part of it, as in a.0.b." if isinstance(value, dict | list) else "Fix or remove the line."
         raise place.failure(f"The field {quote(name)} is {kind_of(value)}, not text. {remedy}")
     return value

@@ -160,7 +160,7 @@ def _passes(session: Session, path: str) -> Steps[bool]:
     except ConnectionFailed:
         return False
     except ResponseError as error:
-        if error.status < 500:  # a wrong URL, which no amount of waiting mends
+        if error.status < 500:  # a wrong URL, which no amount of waiting fixes
             raise
         return False
     return True

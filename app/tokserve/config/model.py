@@ -39,12 +39,12 @@ def _locate(value: str, info: ValidationInfo) -> str:
 def _locate_template(value: str, info: ValidationInfo) -> str:
     if not is_template_text(value):
         return _locate(value, info)
-    from tokserve.core.sandbox import Program
+    from tokserve.chat.jinja.sandbox import Program
 
     try:
         Program(value)
     except ValueError as error:
-        raise ValueError(f"This is not valid Jinja ({error}). Mend the template.") from None
+        raise ValueError(f"This is not valid Jinja ({error}). Fix the template.") from None
     return value
 
 
@@ -128,7 +128,7 @@ class Replacement(Section):
         try:
             tokenizers.Regex(value)
         except Exception as error:  # the library has no class of its own
-            raise ValueError(f"This is no regular expression ({error}). Mend it, inside single quotes.") from None
+            raise ValueError(f"This is no regular expression ({error}). Fix it, inside single quotes.") from None
         return value
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from tokserve.core.rows import Ids, Rows, Spans
-from tokserve.core.template import Template
+from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
 
 

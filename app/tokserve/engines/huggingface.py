@@ -14,7 +14,7 @@ import tokenizers
 
 from tokserve.core.budget import utf8_size
 from tokserve.core.rows import NO_IDS, NO_SPANS, Ids, Rows, Spans, as_ids, bounds_of
-from tokserve.core.template import Fixed, Layout, Slot, Template
+from tokserve.core.shaping.template import Fixed, Layout, Slot, Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
 from tokserve.engines import bytelevel, fast
 from tokserve.engines.base import Encoder

@@ -10,7 +10,7 @@ import tiktoken
 
 from tokserve.core.offsets import spans_from_sizes
 from tokserve.core.rows import Ids, Spans
-from tokserve.core.template import Template
+from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
 from tokserve.engines import fast
 from tokserve.engines.base import Encoder

@@ -9,7 +9,7 @@ import numpy as np
 import sentencepiece
 
 from tokserve.core.rows import Ids, Spans, as_ids
-from tokserve.core.template import Template
+from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
 from tokserve.engines.plain import PlainReference
 

@@ -28,7 +28,7 @@ _MESSAGE = {
     "additionalProperties": True,
 }
 
-# Not a model, which would reorder the keys that a template prints. core.conversation checks them.
+# Not a model, which would reorder the keys that a template prints. chat.conversation checks them.
 Message = Annotated[dict[str, Any], WithJsonSchema(_MESSAGE)]
 MessageList = Annotated[list[Message], Field(min_length=1, fail_fast=True)]
 ObjectList = Annotated[list[dict[str, Any]], Field(fail_fast=True)]

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
+from tokserve.chat.conversation import Conversation, Message, checked_messages
+from tokserve.chat.markers import Marker, cut_at, lines_up
 from tokserve.core.budget import Budget
-from tokserve.core.conversation import Conversation, Message, checked_messages
-from tokserve.core.markers import Marker, cut_at, lines_up
 from tokserve.core.options import SpecialText
 from tokserve.core.pace import hold_time
 from tokserve.core.rows import Ids

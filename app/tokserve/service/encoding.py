@@ -8,7 +8,7 @@ from tokserve.core.budget import Budget, Use
 from tokserve.core.offsets import BYTES_PER_CHARACTER, convert_spans
 from tokserve.core.options import DecodeOptions, EncodeOptions
 from tokserve.core.rows import Rows
-from tokserve.core.shaping import Shaped, shape
+from tokserve.core.shaping.shaper import Shaped, shape
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.encoding import BatchRequest, DecodeRequest, EncodeRequest
 from tokserve.schemas.options import resolve

@@ -3,12 +3,12 @@
 import numpy as np
 
 from tokserve.core.budget import Use, utf8_size
-from tokserve.core.chunking import Chunk, Chunker, fewest_chunks
-from tokserve.core.clipping import clip
-from tokserve.core.measuring import Ruler
 from tokserve.core.offsets import unit_table
 from tokserve.core.pace import hold_time
 from tokserve.core.rows import Spans
+from tokserve.core.splitting.chunking import Chunk, Chunker, fewest_chunks
+from tokserve.core.splitting.clipping import clip
+from tokserve.core.splitting.measuring import Ruler
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.options import resolve
 from tokserve.schemas.splitting import ChunkRequest, SliceRequest, TruncateRequest

@@ -1,10 +1,10 @@
 """Decoding a few ids at a time, with the state in the caller's hands."""
 
-from tokserve.core import text_stream
-from tokserve.core.id_stream import IdState
 from tokserve.core.options import DecodeOptions
-from tokserve.core.stream_state import damaged, owner_of, read_state, write_state
-from tokserve.core.text_stream import TextState
+from tokserve.core.streaming import text_stream
+from tokserve.core.streaming.id_stream import IdState
+from tokserve.core.streaming.stream_state import damaged, owner_of, read_state, write_state
+from tokserve.core.streaming.text_stream import TextState
 from tokserve.schemas.options import resolve
 from tokserve.schemas.streaming import StreamRequest
 from tokserve.service.context import Context, Result

@@ -78,7 +78,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
-        raise file_error(path, error.lineno, f"this is not valid JSON ({error.msg}). Mend or replace it.") from None
+        raise file_error(path, error.lineno, f"this is not valid JSON ({error.msg}). Fix or replace it.") from None
 
 
 def file_error(path: Path, line: int | None, problem: str) -> LoadError:

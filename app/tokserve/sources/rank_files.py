@@ -59,7 +59,7 @@ def _read_ranks(path: Path) -> dict[bytes, int]:
         except ValueError:
             raise file_error(path, number, "write a token in base64, a space, and its rank.") from None
     if len(set(ranks.values())) != len(ranks) or not all(0 <= rank <= MAX_ID for rank in ranks.values()):
-        raise file_error(path, None, f"each token needs a rank of its own, from 0 to {MAX_ID}. Mend the file.")
+        raise file_error(path, None, f"each token needs a rank of its own, from 0 to {MAX_ID}. Fix the file.")
     if not all(bytes([byte]) in ranks for byte in range(256)):
         raise file_error(path, None, "some single bytes have no rank, so some text could not be encoded. Add all 256.")
     return ranks

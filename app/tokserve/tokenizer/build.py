@@ -8,8 +8,8 @@ from tokserve.config import Declaration
 from tokserve.config.model import TokenizerConfig, is_template_text
 from tokserve.core.decoding import DecodeRules
 from tokserve.core.options import DecodeOptions, EncodeOptions
-from tokserve.core.shaping import Shaper
-from tokserve.core.template import Template
+from tokserve.core.shaping.shaper import Shaper
+from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.engine import Engine
 from tokserve.errors import RequestError

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from tokserve.core.markers import Markers
+from tokserve.chat.markers import Markers
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.base import any_of
 from tokserve.errors import Code, LoadError, RequestError, quote, suggest
 from tokserve.logs import log
 
 if TYPE_CHECKING:
-    from tokserve.core.chat_template import ChatTemplate
+    from tokserve.chat.jinja.template import ChatTemplate
 
 
 class Chat(NamedTuple):
@@ -33,7 +33,7 @@ class Chats:
             except ValueError as error:
                 problem = f"The chat template {key!r} is not valid Jinja ({error})."
                 if declared:
-                    raise LoadError(f"chat_template: {problem} Mend its file.") from None
+                    raise LoadError(f"chat_template: {problem} Fix its file.") from None
                 self._problems[key] = f"{problem} Give the tokenizer a chat_template in its YAML."
                 log(logging.WARNING, self._problems[key], tokenizer=name)
 
@@ -58,7 +58,7 @@ class Chats:
 
 
 def _compile(source: str, vocabulary: Vocabulary) -> Chat:
-    from tokserve.core.chat_template import ChatTemplate
+    from tokserve.chat.jinja.template import ChatTemplate
 
     template = ChatTemplate(source, vocabulary.role_tokens())
     special = {token.text: token.id for token in vocabulary.added if token.special and token.text}

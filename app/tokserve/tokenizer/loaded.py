@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from tokserve.config.model import TokenizerConfig
 from tokserve.core.budget import Budget, Use
 from tokserve.core.decoding import DecodeRules
-from tokserve.core.id_stream import IdStream
 from tokserve.core.options import DecodeOptions, EncodeOptions, SpecialText
 from tokserve.core.rows import Ids, Rows, Spans, as_ids
-from tokserve.core.shaping import Shaper
+from tokserve.core.shaping.shaper import Shaper
+from tokserve.core.streaming.id_stream import IdStream
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.engine import Engine
 from tokserve.errors import Code, RequestError, quote

@@ -1,7 +1,8 @@
 """The routes, and the two tables that the gate consults about them."""
 
+from tokserve.api import compat
 from tokserve.api.errors import ErrorFormat
-from tokserve.api.routes import compat, encoding, jobs, pages, splitting, status, tokenizers
+from tokserve.api.routes import encoding, jobs, pages, splitting, status, tokenizers
 
 ROUTERS = (
     status.router,

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 router = APIRouter(include_in_schema=False)
 
-_FOLDER = Path(__file__).parents[1] / "playground"
+_FOLDER = Path(__file__).parents[2] / "playground"
 _METHODS = ["GET", "HEAD"]
 # Not `mimetypes`: on some Windows machines it calls scripts plain text, and browsers then refuse them.
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

@@ -1,0 +1,180 @@
+"""llama.cpp's server."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from tokserve.api.compat import work
+from tokserve.api.compat.chats import ChatFields, render
+from tokserve.api.compat.dialect import CompatRequest, Dialect
+from tokserve.api.compat.pieces import joined_pieces, pieces_of
+from tokserve.api.compat.unions import TextOrList
+from tokserve.api.errors import STATUS
+from tokserve.api.operation import OperationContext
+from tokserve.core.budget import Use
+from tokserve.core.rows import Ids
+from tokserve.core.shaping.template import Fixed
+from tokserve.errors import Code, RequestError
+from tokserve.schemas.base import Answer, examples
+from tokserve.schemas.chat import MessageList
+from tokserve.schemas.encoding import IdList
+from tokserve.service.context import Result
+from tokserve.service.formats import JSON, Document
+from tokserve.tokenizer import Tokenizer
+
+_Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+# The time that one item of a mixed `content` takes, as the memory of other work that takes as long.
+_ITEM_COST = 400
+_ERROR_TYPES = {
+    401: "authentication_error",
+    404: "not_found_error",
+    429: "unavailable_error",
+    500: "server_error",
+    503: "unavailable_error",
+}
+
+
+class LlamaCppTokenizeRequest(CompatRequest):
+    model_config = examples({"content": "Hello world"}, {"content": ["Hello", 11, " 😀"], "with_pieces": True})
+
+    content: TextOrList[_Int32 | str] = Field(default_factory=list)
+    """A text, or texts and ids that join into one sequence."""
+    add_special: bool | None = None
+    """Add the tokenizer's template; in a list, around a text in first place only. Default: false."""
+    parse_special: bool | None = None
+    """Read special-token text as control ids. Default: true."""
+    with_pieces: bool | None = None
+    """Answer with each token's `id` and `piece`. Default: false."""
+
+
+class LlamaCppDetokenizeRequest(CompatRequest):
+    model_config = examples({"tokens": [15496, 995]})
+
+    tokens: IdList = Field(default_factory=list)
+    """Ids of the vocabulary."""
+
+
+class LlamaCppTemplateRequest(ChatFields):
+    model_config = examples({"model": "smollm2", "messages": [{"role": "user", "content": "Hi"}]})
+
+    messages: MessageList
+    """A chat, in OpenAI's form. If the assistant speaks last, its turn is left open."""
+
+
+class LlamaCppToken(Answer):
+    id: int
+    piece: str | list[int]
+    """The token's text, or its bytes where they are not valid UTF-8."""
+
+
+class LlamaCppTokenizeAnswer(Answer):
+    tokens: list[int] | list[LlamaCppToken]
+
+
+class LlamaCppDetokenizeAnswer(Answer):
+    content: str
+
+
+class LlamaCppTemplateAnswer(Answer):
+    prompt: str
+
+
+class LlamaCppErrorDetail(Answer):
+    code: int
+    """The HTTP status."""
+    message: str
+    type: str
+
+
+class LlamaCppError(Answer):
+    error: LlamaCppErrorDetail
+
+
+def _error(error: RequestError) -> tuple[int, Any]:
+    status = 400 if STATUS[error.code] == 422 else STATUS[error.code]
+    kind = _ERROR_TYPES.get(status, "invalid_request_error")
+    return status, {"error": {"code": status, "message": error.message, "type": kind}}
+
+
+dialect = Dialect("llamacpp", "llama.cpp", LlamaCppError, _error)
+
+
+@dialect.route("POST", "/tokenize", LlamaCppTokenizeAnswer)
+def tokenize(request: LlamaCppTokenizeRequest, context: OperationContext) -> Result | Document:
+    """The ids of `content`, with nothing added unless `add_special` is true."""
+    tokenizer = work.tokenizer_for(request.model, context)
+    content, add = request.content, bool(request.add_special)
+    options = {"special_text": "text" if request.parse_special is False else "parse"}
+    if isinstance(content, str):
+        ids = work.encode(tokenizer, [content], "content", context, add_special_tokens=add, **options).ids.values
+    else:
+        ids = _joined(tokenizer, content, context, add_special=add, **options)
+        if request.with_pieces:
+            any_known = int(tokenizer.vocabulary.known.argmax())  # in place of each text, so that positions hold
+            work.known_ids(tokenizer, [any_known if isinstance(i, str) else i for i in content], "content", context)
+    return _with_pieces(tokenizer, ids, context) if request.with_pieces else {"tokens": ids}
+
+
+@dialect.route("POST", "/detokenize", LlamaCppDetokenizeAnswer)
+def detokenize(request: LlamaCppDetokenizeRequest, context: OperationContext) -> Result:
+    """The tokens' pieces, joined. Special tokens stay, and so does the space before the first word."""
+    tokenizer = work.tokenizer_for(request.model, context)
+    ids = work.known_ids(tokenizer, request.tokens, "tokens", context)
+    context.tokens = len(ids)
+    return {"content": joined_pieces(tokenizer, ids, context)}
+
+
+@dialect.route("POST", "/apply-template", LlamaCppTemplateAnswer)
+def apply_template(request: LlamaCppTemplateRequest, context: OperationContext) -> Result:
+    """A chat as its template renders it, less a BOS or an EOS that `add_special` would add again."""
+    tokenizer = work.tokenizer_for(request.model, context)
+    last_roles = [message.get("role") for message in request.messages[-2:]]
+    if last_roles == ["assistant", "assistant"]:
+        message = "The chat ends in two of the assistant's messages, and only one can be left open. Join them."
+        raise RequestError(Code.INVALID_REQUEST, message, "messages")
+    if last_roles[-1:] == ["assistant"] and not request.continue_final_message:
+        request = request.model_copy(update={"continue_final_message": True, "add_generation_prompt": False})
+    messages = [{**m, "role": "system"} if m.get("role") == "developer" else m for m in request.messages]
+    prompt = render(tokenizer, request, messages, context)
+
+    around_text = tokenizer.shaper.template.single.parts
+    if isinstance(first := around_text[0], Fixed):
+        prompt = prompt.removeprefix(tokenizer.vocabulary.tokens[first.id])
+    if isinstance(last := around_text[-1], Fixed):
+        prompt = prompt.removesuffix(tokenizer.vocabulary.tokens[last.id])
+    return {"prompt": prompt}
+
+
+def _joined(
+    tokenizer: Tokenizer, content: list[int | str], context: OperationContext, *, add_special: bool, **options: Any
+) -> NDArray[Any]:
+    """Each text's ids in its place, between the ids that were sent."""
+    context.hold(Use.WORKING, _ITEM_COST * len(content))
+    places = [place for place, item in enumerate(content) if isinstance(item, str)]
+    context.check_batch(len(places), "content")
+    texts = [item for item in content if isinstance(item, str)]
+    wrapped = int(add_special and places[:1] == [0])
+    first = work.encode(tokenizer, texts[:wrapped], "content", context, add_special_tokens=True, **options).ids
+    rest = work.encode(tokenizer, texts[wrapped:], "content", context, add_special_tokens=False, **options).ids
+    sent = np.array([item for item in content if isinstance(item, int)], np.int64)
+    context.tokens = len(sent) + len(first.values) + len(rest.values)
+    context.hold_output(context.tokens, 96)
+    # How many of the sent ids come before each token of a text.
+    before = np.repeat(np.array(places, np.int64) - np.arange(len(places)), np.append(first.lengths, rest.lengths))
+    return np.insert(sent, before, np.concatenate([first.values, rest.values]))
+
+
+def _with_pieces(tokenizer: Tokenizer, ids: Ids, context: OperationContext) -> Document:
+    work.hold_objects(len(ids), tokenizer.vocabulary.spelled_size(ids), context)
+    tokens = {i: {"id": i, "piece": _text_or_bytes(piece)} for i, piece in pieces_of(tokenizer, ids, context).items()}
+    parts = work.objects_in_slices(0, len(ids), lambda part: [tokens[i] for i in ids[part].tolist()])
+    return Document([b'{"tokens":', *parts, b"}"], JSON)
+
+
+def _text_or_bytes(piece: bytes) -> str | list[int]:
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        return list(piece)

@@ -1,0 +1,112 @@
+"""SGLang."""
+
+from typing import Any, Literal
+
+from tokserve.api.compat import work
+from tokserve.api.compat.chats import ChatFields, function_of, render
+from tokserve.api.compat.dialect import LENIENT, CompatRequest, Dialect, OpenAiError, openai_error
+from tokserve.api.compat.unions import FlatOrNested, TextOrList
+from tokserve.api.operation import OperationContext
+from tokserve.errors import RequestError
+from tokserve.schemas.base import Answer, exactly_one_of, examples
+from tokserve.schemas.chat import MessageList
+from tokserve.service.context import Result
+from tokserve.tokenizer import Tokenizer
+
+
+class SglangTokenizeRequest(ChatFields):
+    """`prompt`, or `messages` with the options of a chat. A `model` of `default` counts as none."""
+
+    model_config = LENIENT | examples(
+        {"prompt": "Hello world"},
+        {"prompt": ["Hi", "one two three"]},
+        {"model": "smollm2", "messages": [{"role": "user", "content": "Hi"}]},
+    )
+
+    prompt: TextOrList[str] | None = None
+    """One text, or a batch."""
+    messages: MessageList | None = None
+    """A chat, in OpenAI's form."""
+    add_special_tokens: bool | None = None
+    """Add the tokenizer's template. Default: true for `prompt`. A chat must send it with `add_generation_prompt`."""
+    tool_choice: str | dict[str, Any] | None = None
+    """`none` hides the tools from the template, and a named function hides the others."""
+
+    _one_form = exactly_one_of("prompt", "messages")
+
+
+class SglangDetokenizeRequest(CompatRequest):
+    """A `model` of `default` counts as none."""
+
+    model_config = LENIENT | examples({"tokens": [15496, 995]}, {"tokens": [[15496], [995]]})
+
+    tokens: FlatOrNested[int]
+    """One sequence, or a batch."""
+    skip_special_tokens: bool | None = None
+    """Leave special tokens out of the text. Default: true."""
+
+
+class SglangTokenizeAnswer(Answer):
+    tokens: list[int] | list[list[int]]
+    count: int | list[int]
+    max_model_len: int
+    """The tokenizer's `model_max_length`, else -1."""
+
+
+class SglangDetokenizeAnswer(Answer):
+    text: str | list[str]
+
+
+class SglangError(OpenAiError):
+    object: Literal["error"]
+
+
+def _error(error: RequestError) -> tuple[int, Any]:
+    detail = openai_error(error)
+    return detail["code"], {"object": "error", **detail}
+
+
+dialect = Dialect("sglang", "SGLang", SglangError, _error)
+
+
+@dialect.route("POST", "/tokenize", SglangTokenizeAnswer, alias="/v1/tokenize")
+def tokenize(request: SglangTokenizeRequest, context: OperationContext) -> Result:
+    """The ids of a prompt, of a batch, or of a chat as its template renders it. Also at `/v1/tokenize`."""
+    tokenizer = _tokenizer(request, context)
+    prompt, add = request.prompt, request.add_special_tokens is not False
+    if prompt is None:
+        changes: dict[str, Any] = {"tools": _chosen_tools(request)}
+        if request.add_generation_prompt is None:
+            changes["add_generation_prompt"] = not request.continue_final_message
+        chat = request.model_copy(update=changes)
+        prompt = render(tokenizer, chat, request.messages or [], context, between_parts=" ")
+        add = bool(request.add_special_tokens) and request.add_generation_prompt is not None
+    length = tokenizer.shaper.model_max_length or -1
+    if isinstance(prompt, str):
+        ids = work.encode(tokenizer, [prompt], "prompt", context, add_special_tokens=add).ids.values
+        return {"tokens": ids, "count": len(ids), "max_model_len": length}
+    context.check_batch(len(prompt), "prompt")
+    rows = work.encode(tokenizer, prompt, "prompt[{}]", context, add_special_tokens=add).ids
+    return {"tokens": rows, "count": rows.lengths, "max_model_len": length}
+
+
+@dialect.route("POST", "/detokenize", SglangDetokenizeAnswer, alias="/v1/detokenize")
+def detokenize(request: SglangDetokenizeRequest, context: OperationContext) -> Result:
+    """The text of one sequence, or of each in a batch. Also at `/v1/detokenize`."""
+    rows, nested = work.as_rows(request.tokens)
+    context.check_batch(len(rows), "tokens")
+    tokenizer = _tokenizer(request, context)
+    param = "tokens[{}]" if nested else "tokens"
+    skip = request.skip_special_tokens is not False
+    texts = work.decode(tokenizer, rows, context, skip_special_tokens=skip, refuse_as=param)
+    return {"text": texts if nested else texts[0]}
+
+
+def _tokenizer(request: CompatRequest, context: OperationContext) -> Tokenizer:
+    return work.tokenizer_for(None if request.model == "default" else request.model, context)
+
+
+def _chosen_tools(request: SglangTokenizeRequest) -> list[dict[str, Any]] | None:
+    if name := function_of(request.tool_choice).get("name"):
+        return [tool for tool in request.tools or () if function_of(tool).get("name") == name]
+    return None if request.tool_choice == "none" else request.tools

@@ -1,0 +1,133 @@
+"""vLLM."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tokserve.api.compat import work
+from tokserve.api.compat.chats import ChatFields, render
+from tokserve.api.compat.dialect import LENIENT, CompatRequest, Dialect, OpenAiError, openai_error
+from tokserve.api.operation import OperationContext
+from tokserve.errors import Code, RequestError
+from tokserve.schemas.base import Answer, exactly_one_of, examples
+from tokserve.schemas.chat import MessageList, ObjectList
+from tokserve.service.context import Result
+
+
+class VllmTokenizeRequest(ChatFields):
+    """`prompt`, or `messages` with the options of a chat."""
+
+    model_config = LENIENT | examples(
+        {"prompt": "Hello world", "return_token_strs": True},
+        {"model": "smollm2", "messages": [{"role": "user", "content": "Hi"}]},
+    )
+
+    prompt: str | None = None
+    """A text."""
+    messages: MessageList | None = None
+    """A chat, in OpenAI's form."""
+    add_special_tokens: bool | None = None
+    """Add the tokenizer's template, such as a BOS. Default: true for `prompt`, false for `messages`."""
+    return_token_strs: bool | None = None
+    """Fill `token_strs`. Default: false."""
+    documents: ObjectList | None = None
+    """Passages, for templates that quote them."""
+    chat_template: str | None = None
+    """Must be null: a template comes from the tokenizer or its YAML."""
+
+    _one_form = exactly_one_of("prompt", "messages")
+
+
+class VllmDetokenizeRequest(CompatRequest):
+    model_config = LENIENT | examples({"tokens": [15496, 995]})
+
+    tokens: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(fail_fast=True)]
+    """Ids. Those outside the vocabulary are dropped."""
+
+
+class VllmTokenizeAnswer(Answer):
+    count: int
+    max_model_len: int
+    """The tokenizer's `model_max_length`, else the limit `max_output_positions`."""
+    tokens: list[int]
+    token_strs: list[str] | None
+    """Each id's spelling in the vocabulary."""
+
+
+class VllmDetokenizeAnswer(Answer):
+    prompt: str
+
+
+class VllmTokenizerInfo(Answer):
+    tokenizer_class: str
+    """The library that encodes."""
+    name_or_path: str
+    """The tokenizer's name."""
+    model_max_length: int | None
+    chat_template: str | None
+    """The default one, if there are several."""
+    bos_token: str | None
+    eos_token: str | None
+    unk_token: str | None
+    pad_token: str | None
+    sep_token: str | None
+    cls_token: str | None
+    mask_token: str | None
+
+
+class VllmError(Answer):
+    error: OpenAiError
+
+
+_ROLE_FIELDS = [name for name in VllmTokenizerInfo.model_fields if name.endswith("_token")]
+
+
+def _error(error: RequestError) -> tuple[int, Any]:
+    detail = openai_error(error)
+    return detail["code"], {"error": detail}
+
+
+dialect = Dialect("vllm", "vLLM", VllmError, _error)
+
+
+@dialect.route("POST", "/tokenize", VllmTokenizeAnswer)
+def tokenize(request: VllmTokenizeRequest, context: OperationContext) -> Result:
+    """The ids of a prompt, or of a chat as its template renders it."""
+    tokenizer = work.tokenizer_for(request.model, context)
+    if request.prompt is not None:
+        text, add = request.prompt, request.add_special_tokens is not False
+    elif request.chat_template is not None:
+        message = "A request cannot bring its own template. Put it in the tokenizer's YAML, as `chat_template`."
+        raise RequestError(Code.CHAT_TEMPLATE, message, "chat_template")
+    else:
+        text = render(tokenizer, request, request.messages or [], context, documents=request.documents)
+        add = bool(request.add_special_tokens)
+    spell = bool(request.return_token_strs)
+    shaped = work.encode(tokenizer, [text], "prompt", context, add_special_tokens=add, return_tokens=spell)
+    return {
+        "count": len(shaped.ids.values),
+        "max_model_len": work.context_length(tokenizer, context),
+        "tokens": shaped.ids.values,
+        "token_strs": shaped.columns.get("tokens"),
+    }
+
+
+@dialect.route("POST", "/detokenize", VllmDetokenizeAnswer)
+def detokenize(request: VllmDetokenizeRequest, context: OperationContext) -> Result:
+    """The text of ids, special tokens included."""
+    tokenizer = work.tokenizer_for(request.model, context)
+    return {"prompt": work.decode(tokenizer, [request.tokens], context, skip_special_tokens=False)[0]}
+
+
+@dialect.route("GET", "/tokenizer_info", VllmTokenizerInfo)
+def tokenizer_info(context: OperationContext) -> Result:
+    """The special tokens and the chat template."""
+    tokenizer = work.tokenizer_for(None, context)
+    roles = tokenizer.vocabulary.role_tokens()
+    return {
+        "tokenizer_class": tokenizer.engine.name,
+        "name_or_path": tokenizer.name,
+        "model_max_length": tokenizer.shaper.model_max_length,
+        "chat_template": tokenizer.chat_templates.get("default"),
+        **{field: roles.get(field.removesuffix("_token")) for field in _ROLE_FIELDS},
+    }

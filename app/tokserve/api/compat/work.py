@@ -1,0 +1,93 @@
+"""The service layer as the dialects use it: with their defaults, and none of the YAML's."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from tokserve.api.compat.unions import is_nested
+from tokserve.core.budget import Use
+from tokserve.core.options import DecodeOptions, EncodeOptions
+from tokserve.core.rows import Ids
+from tokserve.core.shaping.shaper import Shaped
+from tokserve.errors import Code, RequestError
+from tokserve.service.context import Context
+from tokserve.service.encoding import decode_rows, encode_rows
+from tokserve.service.formats import to_json
+from tokserve.tokenizer import Tokenizer
+
+_SLICE = 4096
+# The time that one token's object takes to build and write, as the memory of other work that takes as long.
+_OBJECT_COST = 3000
+
+
+def tokenizer_for(model: str | None, context: Context) -> Tokenizer:
+    if not model and context.chosen is None and context.registry.default is None:
+        message = (
+            "There is no default tokenizer. End the base URL with /t/NAME, or send `model`; /tokenizers lists them."
+        )
+        raise RequestError(Code.INVALID_REQUEST, message, "model")
+    return context.tokenizer(model or None)
+
+
+def context_length(tokenizer: Tokenizer, context: Context) -> int:
+    """For protocols that must give a number. A client that compares a count with it must not find all too long."""
+    return tokenizer.shaper.model_max_length or context.limits.max_output_positions
+
+
+def encode(tokenizer: Tokenizer, texts: list[str], param: str, context: Context, **options: Any) -> Shaped:
+    """Whole texts, never padded or cut. `options` are those of `EncodeOptions`."""
+    if tokenizer.shaper.last_id is not None:  # it belongs to padded rows, and here would overwrite the text's end
+        tokenizer = replace(tokenizer, shaper=replace(tokenizer.shaper, last_id=None))
+    return encode_rows(tokenizer, {param: texts}, EncodeOptions(return_attention_mask=False, **options), context)
+
+
+def as_rows(ids: list[Any]) -> tuple[list[list[int]], bool]:
+    """One sequence or several as rows, and whether there were several."""
+    nested = is_nested(ids)
+    return (ids if nested else [ids]), nested
+
+
+def decode(
+    tokenizer: Tokenizer, rows: list[list[int]], context: Context, *, skip_special_tokens: bool, refuse_as: str = ""
+) -> list[str]:
+    """An id outside the vocabulary is dropped, as `tokenizers` drops it, unless `refuse_as` names the field."""
+    options = DecodeOptions(skip_special_tokens, unknown_ids="error" if refuse_as else "skip")
+    with _explaining_unknown_ids(tokenizer):
+        return decode_rows(tokenizer, rows, options, context, refuse_as)
+
+
+def known_ids(tokenizer: Tokenizer, values: list[int], param: str, context: Context) -> Ids:
+    context.hold_output(len(values), 64)
+    with _explaining_unknown_ids(tokenizer):
+        return tokenizer.decode_rules.usable_ids(values, DecodeOptions(), param)
+
+
+@contextmanager
+def _explaining_unknown_ids(tokenizer: Tokenizer) -> Iterator[None]:
+    """The native message advises `unknown_ids`, which no dialect has."""
+    try:
+        yield
+    except RequestError as error:
+        if error.code is not Code.UNKNOWN_ID:
+            raise
+        message = (
+            f"{error.param} is not an id of the tokenizer {tokenizer.name!r}, whose highest is "
+            f"{tokenizer.vocabulary.id_space - 1}. Remove it, or choose the tokenizer that the ids came from."
+        )
+        raise RequestError(error.code, message, error.param) from None
+
+
+def hold_objects(tokens: int, text_bytes: int, context: Context, rows: int = 1) -> None:
+    """Declare an answer with an object for each token, which `objects_in_slices` will write."""
+    context.hold_output(tokens, 200, rows)
+    # JSON may spend six bytes on one of the text.
+    context.hold(Use.WORKING, _OBJECT_COST * min(tokens + 8 * rows, _SLICE) + 6 * text_bytes)
+
+
+def objects_in_slices(start: int, stop: int, objects: Callable[[slice], list[Any]]) -> Iterator[bytes]:
+    """A JSON array, made so that few of its objects exist at once and other threads get their turn."""
+    yield b"["
+    for first in range(start, stop, _SLICE):
+        yield b"," * (first > start) + to_json(objects(slice(first, min(first + _SLICE, stop))))[1:-1]
+    yield b"]"

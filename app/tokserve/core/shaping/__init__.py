@@ -1,0 +1,1 @@
+"""Bare ids become model input: truncation, the template of special tokens, and padding."""

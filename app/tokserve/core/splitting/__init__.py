@@ -1,0 +1,1 @@
+"""Cutting text into slices that fit a number of tokens."""

@@ -1,0 +1,208 @@
+"""A text as slices that each fit a number of tokens.
+
+Chunks are planned in batches, from estimates. One call then encodes every slice that the plan relied on, and the plan
+stands up to its first wrong guess. Where estimates are useless, a chunk is found by encoding alone.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tokserve.core.splitting.boundaries import Boundaries, Level
+from tokserve.core.splitting.measuring import Count, Meter, Ruler, longest
+from tokserve.errors import Code, RequestError
+
+_FIRST_BATCH = 32
+_LARGEST_BATCH = 2048
+_BATCH_CHARACTERS = 2**19
+
+_SLACK = 2
+"""By how many tokens a good estimate may be wrong."""
+_TRIES = 3
+_LOOK_AHEAD = 32
+"""In characters. A longer slice can have fewer tokens, when it completes a word."""
+
+_LEVELS = tuple(range(Level.PARAGRAPH, Level.CODE_POINT, -1))
+
+
+class Chunk(NamedTuple):
+    start: int
+    end: int
+    tokens: int
+
+
+class _Step(NamedTuple):
+    start: int
+    end: int
+    misled_until: int = 0
+    """Estimates failed up to here. They are not tried again before it, which keeps the time linear."""
+
+
+class _Window(NamedTuple):
+    """Where a chunk may end, in rising order."""
+
+    first: int
+    """The first end that advances."""
+    eighth: int
+    half: int
+    limit: int
+    """The last end that is expected to fit."""
+    stretch: int
+    """The last end that is worth a try."""
+
+
+def fewest_chunks(tokens: int, room: int, overlap: int) -> int:
+    return 1 + max(0, -((room - tokens) // (room - overlap)))
+
+
+class Chunker:
+    """`room` is the most tokens in a chunk, and `overlap`, which is less, the most that it repeats."""
+
+    def __init__(self, text: str, ruler: Ruler, count: Count, room: int, overlap: int) -> None:
+        self._text = text
+        self._ruler = ruler
+        self._meter = Meter(text, ruler, count)
+        self._boundaries = Boundaries(text)
+        self._room = room
+        self._overlap = overlap
+
+    def batches(self) -> Iterator[list[Chunk]]:
+        """The chunks in order, a few at a time so that the caller can stop at a limit."""
+        meter, last, size = self._meter, _Step(0, 0), _FIRST_BATCH
+        while last.end < len(self._text):
+            plan = list(self._plan(last, size))
+            guesses, right = meter.guesses, meter.settle()
+            steps = [step for step, relied_on in plan if relied_on <= right]
+            size = min(2 * size, _LARGEST_BATCH) if right == guesses else len(steps) + 1
+            if steps:
+                yield [Chunk(start, end, meter.count(start, end)) for start, end, _ in steps]
+                last = steps[-1]
+                meter.tidy()
+            elif right == guesses:
+                raise _character_too_large(self._text[last.end], last.end)
+
+    def _plan(self, last: _Step, size: int) -> Iterator[tuple[_Step, int]]:
+        """The next steps, each with the number of guesses that it relies on."""
+        characters = 0
+        for _ in range(size):
+            if (step := self._step(last)) is None:
+                return
+            yield step, self._meter.guesses
+            characters += step.end - step.start
+            if step.end == len(self._text) or max(characters, self._meter.guessed_characters) > _BATCH_CHARACTERS:
+                return
+            last = step
+
+    def _step(self, last: _Step) -> _Step | None:
+        if self._overlap and last.end:
+            for start in self._overlapping_starts(last):
+                step = self._step_from(start, last)
+                if step and self._boundaries.levels[step.end] != Level.CODE_POINT:
+                    return step
+                if step and not self._fits_alone(Level.GRAPHEME, last.end, self._room):
+                    return step
+        return self._step_from(last.end, last)
+
+    def _overlapping_starts(self, last: _Step) -> Iterator[int]:
+        """Starts that repeat no more than the overlap, the best first."""
+        ruler, boundaries, end = self._ruler, self._boundaries, last.end
+        allowed = self._allowed_overlap(end)
+        for tokens in dict.fromkeys((allowed, allowed - 1, allowed - _SLACK, allowed // 2)):
+            if tokens > 0:
+                earliest = max(ruler.reach_back(end, tokens), last.start + 1)
+                latest = max(ruler.before(end, (tokens + 1) // 2), earliest)
+                start = boundaries.first(Level.WORD, earliest, min(latest, end - 1))
+                start = start or boundaries.first(Level.GRAPHEME, earliest, end - 1)
+                if start and self._meter.fits(start, end, allowed):
+                    yield start
+
+    def _allowed_overlap(self, end: int) -> int:
+        """The overlap gives way to keep the next word whole, up to half of it, and all of it for a grapheme."""
+        room, overlap = self._room, self._overlap
+        for level, most in ((Level.WORD, room - (overlap + 1) // 2), (Level.GRAPHEME, room)):
+            if following := self._boundaries.first(level, end + 1, self._ruler.reach(end, most)):
+                return min(overlap, room - self._ruler.between(end, following))
+        return overlap
+
+    def _step_from(self, start: int, last: _Step) -> _Step | None:
+        """A chunk from `start` that goes beyond the last one; None if there is none."""
+        misled_until = last.misled_until
+        if last.end >= misled_until:
+            if end := self._estimated_end(start, last.end + 1):
+                return _Step(start, end)
+            misled_until = self._ruler.reach(start, self._room + _SLACK)
+        end = self._measured_end(start, last.end + 1, guess=last.end - last.start)
+        return _Step(start, end, misled_until) if end else None
+
+    def _estimated_end(self, start: int, first: int) -> int | None:
+        ruler, fits, room, size = self._ruler, self._meter.fits, self._room, len(self._text)
+        if ruler.between(start, size) <= room + _SLACK + room // 64 and fits(start, size, room):
+            return size
+        fresh = room - self._overlap
+        eighth = max(first, ruler.after(start, self._overlap + fresh // 8))
+        half = max(first, ruler.after(start, room - fresh // 2))
+        limit, stretch = ruler.reach(start, room), ruler.reach(start, room + _SLACK)
+        for tried in range(_TRIES):
+            if limit < first:
+                break
+            end = self._best_end(start, _Window(first, eighth, half, limit, stretch))
+            estimate = ruler.between(start, end)
+            if fits(start, end, room):
+                far_less = estimate - 2 * _SLACK - room // 8
+                return None if far_less >= 0 and fits(start, end, far_less) else end
+            limit = min(end - 1, ruler.reach(start, estimate - 1 - tried))
+        return None
+
+    def _measured_end(self, start: int, first: int, guess: int) -> int | None:
+        meter, room, size = self._meter, self._room, len(self._text)
+        fitting = start + longest(lambda length: meter.count(start, start + length), room, guess, size - start)
+        if fitting < first:
+            ends = range(first, min(first + _LOOK_AHEAD, size + 1))
+            meter.learn([(start, end) for end in ends])
+            fitting = max((end for end in ends if meter.count(start, end) <= room), default=0)
+        limit = fitting
+        for _ in range(_TRIES):
+            if limit < first:
+                break
+            width = limit - first
+            window = _Window(first, first + width // 8, first + width // 2, limit, fitting + _LOOK_AHEAD)
+            if meter.count(start, end := self._best_end(start, window)) <= room:
+                return end
+            limit = min(limit, end - 1)
+        return fitting or None
+
+    def _best_end(self, start: int, window: _Window) -> int:
+        """The last boundary of the best level that leaves the chunk half full.
+
+        An earlier one will do if it saves what follows from being split; but to save more than a word, the chunk must
+        be an eighth full.
+        """
+        first, eighth, half, limit, stretch = window
+        levels = self._boundaries.levels
+        end, beyond = first - 1, stretch + 1  # the nearest boundaries of at least this level, on each side of the limit
+        for level in _LEVELS:
+            found = levels.rfind(level, end + 1, limit + 1)
+            if found >= half:
+                return found
+            if (following := levels.find(level, limit + 1, beyond)) >= 0:
+                beyond = following
+                if self._meter.fits(start, beyond, self._room):
+                    return beyond
+            end = max(end, found)
+            if end >= (eighth if level > Level.WORD else first) and (
+                level == Level.GRAPHEME or self._fits_alone(level, end, self._room - self._overlap)
+            ):
+                return end
+        return limit
+
+    def _fits_alone(self, level: int, start: int, room: int) -> bool:
+        """Whether the text from `start` to the next boundary of this level fits the room."""
+        end = self._boundaries.first(level, start + 1, self._ruler.reach(start, room + _SLACK))
+        return end is not None and self._meter.fits(start, end, room)
+
+
+def _character_too_large(character: str, position: int) -> RequestError:
+    message = (
+        f"The character U+{ord(character):04X}, at code point {position} of the text, takes more tokens than "
+        "max_tokens leaves room for, and a character is never split. Raise max_tokens."
+    )
+    return RequestError(Code.IMPOSSIBLE_LENGTH, message, "max_tokens")

@@ -1,0 +1,1 @@
+"""Decoding a few ids at a time, with the state in the caller's hands."""

@@ -1,0 +1,151 @@
+"""Runs the service under uvicorn, in one process or under a supervisor that replaces dead workers."""
+
+import contextlib
+import errno
+import gc
+import ipaddress
+import logging
+import os
+import signal
+import socket
+import sys
+from functools import partial
+from typing import TYPE_CHECKING
+
+import uvicorn
+from uvicorn.config import STARTUP_FAILURE
+
+from tokserve import __version__, machine
+from tokserve.errors import ConfigError, quote
+from tokserve.logs import describe_fault, log
+from tokserve.server import workers
+from tokserve.server.logs import log_config
+from tokserve.server.protocol import HttpProtocol
+from tokserve.settings import Settings
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+    from tokserve.config import Catalog
+
+# Longer than a gateway keeps an idle connection, so that it never reuses one that is being closed.
+_KEEP_ALIVE_SECONDS = 75
+_GRACE_SECONDS = 25
+# Building a large tokenizer holds the GIL for seconds, which must not pass for a hung worker.
+_SILENT_WORKER_SECONDS = 60
+
+
+def serve(settings: Settings) -> None:
+    """Blocks until the server is told to stop. Raises ConfigError if it must not start."""
+    # As the first process of a container it would otherwise ignore the signal until uvicorn runs.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    os.environ.pop(machine.SHARED_FOLDER_VARIABLE, None)  # another program's, whose counts are not ours
+    settings = settings.sized_for_machine()
+    _size_thread_pools(machine.usable_cores() // settings.workers)
+    # Imported only now, because NumPy reads the size of its thread pool as it loads.
+    from tokserve.config import load_catalog
+
+    catalog = load_catalog(settings)
+    proxies = settings.trusted_proxies
+    config = uvicorn.Config(
+        partial(_start_worker, settings, catalog),
+        factory=True,
+        workers=settings.workers,
+        http=HttpProtocol,
+        ws="none",
+        lifespan="on",
+        log_config=log_config(settings.log_format),
+        access_log=False,
+        server_header=False,
+        proxy_headers=bool(proxies),
+        forwarded_allow_ips=["*"] if "*" in proxies else [_checked_proxy(proxy) for proxy in proxies],
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_lame_duck=settings.drain_seconds,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+        timeout_worker_healthcheck=_SILENT_WORKER_SECONDS,
+    )
+    with _listen(settings.host, settings.port, config.backlog) as listener:
+        host, port, *_ = listener.getsockname()
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        log(logging.INFO, f"Listening on {url}", version=__version__, workers=settings.workers)
+        _warn_of_missing_files(catalog)
+        if settings.workers > 1:
+            workers.supervise(config, listener)
+            return
+        server = uvicorn.Server(config)
+        # uvicorn raises the signal again once it has stopped cleanly, which would be exit status 143.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        with contextlib.suppress(KeyboardInterrupt):
+            server.run([listener])
+
+
+def _listen(host: str, port: int, backlog: int) -> socket.socket:
+    """Done before any worker starts, so that a mistake is told once, and early callers wait rather than fail."""
+    host = host.strip("[]")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        both = host == "::" and socket.has_dualstack_ipv6()
+        listener = socket.create_server((host, port), family=family, backlog=backlog, dualstack_ipv6=both)
+    except (OSError, TypeError) as error:  # the second is for a name that cannot be encoded
+        problem = {
+            errno.EADDRINUSE: "The port is in use. Stop the program that has it, or choose another with --port.",
+            errno.EACCES: "This user may not use the port. Choose one above 1023 with --port.",
+        }.get(getattr(error, "errno", 0), "Give --host an address of this machine, or 0.0.0.0 for all of them.")
+        raise ConfigError(f"Cannot listen on {host}, port {port}. {problem}") from None
+    # asyncio turns off Nagle's delay only for a socket that says it is TCP.
+    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, listener.detach())
+
+
+def _checked_proxy(proxy: str) -> str:
+    """uvicorn would take a host name or a slip without a word, and never match it."""
+    try:
+        return str(ipaddress.ip_network(proxy, strict=False))
+    except ValueError:
+        remedy = "Give an address, a network such as 10.0.0.0/8, or * for any caller."
+        raise ConfigError(f"--trusted-proxies (TOKSERVE_TRUSTED_PROXIES) has {quote(proxy)}. {remedy}") from None
+
+
+def _start_worker(settings: Settings, catalog: "Catalog") -> "FastAPI":
+    """A replacement worker gets the catalog that its siblings have, not what the files may have become."""
+    logging.captureWarnings(True)
+    workers.stop_with_supervisor()
+    machine.share_one_heap()
+    # By default a busy thread keeps the GIL for 5 ms at a time, and the event loop needs it many times a request.
+    sys.setswitchinterval(0.0005)
+    gc.set_threshold(2000)  # Python 3.13's default; the earlier 700 is less than a few requests in flight hold
+    gc.disable()
+    try:
+        from tokserve.api import create_app
+        from tokserve.api.watch import last_applied
+
+        return create_app(settings, last_applied() or catalog)
+    except Exception as error:
+        # With any other status the supervisor would start it again, for ever.
+        log(logging.ERROR, f"A worker cannot start, so the server stops. {error}", **describe_fault(error))
+        sys.exit(STARTUP_FAILURE)
+    finally:
+        gc.freeze()  # modules and routes last for ever, and scanning them would stall the event loop
+        gc.enable()
+
+
+def _size_thread_pools(cores: int) -> None:
+    """Each library would otherwise start a thread for every core of the host, in every worker."""
+    threads = str(max(1, cores))
+    defaults = {
+        "RAYON_NUM_THREADS": threads,
+        "FASTOKENS_BPE_THREADS": threads,
+        "FASTOKENS_SPIN_US": "0",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    if cores <= 1:
+        defaults["TOKENIZERS_PARALLELISM"] = "false"
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+
+
+def _warn_of_missing_files(catalog: "Catalog") -> None:
+    """Not an error: a volume may be filled after the start, and the other tokenizers can serve meanwhile."""
+    for name, declaration in catalog.declarations.items():
+        for path in declaration.config.local_paths():
+            if not path.exists():
+                log(logging.WARNING, "A file is missing", tokenizer=name, path=path, declared=declaration.place)

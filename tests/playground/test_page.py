@@ -1,0 +1,140 @@
+"""What the views share: links, copied code, errors, keys, late answers and large texts. And the page at /docs."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.playground.conftest import MARKUP, PREFIX
+from tests.support.models import reference_ids
+from tests.support.production import write_words
+from tests.support.programs import require
+from tests.support.server import Process, Server, free_port
+from tests.support.texts import english
+
+AWKWARD = 'it\'s "$HOME" `x` \\n\n😀 & # + %41'
+
+
+def test_a_link_restores_the_view(tab, new_tab):
+    page = tab.open(tokenizer="bert-base-cased")
+    page.locator("#text").fill(AWKWARD)
+    page.get_by_label("Add special tokens").uncheck()
+    ids = tab.column()
+    other = new_tab(tab.base)
+    other.page.goto(tab.copied("Copy link"))
+    assert other.column() == ids
+    expect(other.page.locator("#text")).to_have_value(AWKWARD)
+
+
+@pytest.mark.parametrize(
+    ("language", "program", "flags"),
+    [("curl", "bash", []), ("Python", sys.executable, []), ("JavaScript", "node", ["--input-type=module"])],
+)
+def test_copied_code_runs(tab, language, program, flags):
+    tab.open(text=AWKWARD).get_by_role("button", name=language).click()
+    code = tab.copied("Copy the code")
+    run = subprocess.run([require(program), *flags], input=code, capture_output=True, encoding="utf-8", check=True)
+    assert json.loads(run.stdout)["input_ids"] == reference_ids("gpt2", AWKWARD)
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        ({"tokenizer": "broken"}, "This tokenizer is unavailable"),
+        ({"tokenizer": MARKUP}, "Choose one from the list"),
+        ({"view": "decode", "ids": "999999"}, "999999"),
+        ({"tokenizer": "bert", "max_length": "1"}, "max_length"),
+    ],
+)
+def test_an_error_says_what_to_do_and_another_choice_clears_it(tab, state, words):
+    tab.expects_refusals = True
+    page = tab.open(**state)
+    expect(page.get_by_role("alert")).to_contain_text(words)
+    page.get_by_role("tab", name="Encode").click()
+    tab.settled().get_by_label("Tokenizer", exact=True).select_option("roberta-base")
+    assert tab.column()[0] == 0
+
+
+def test_it_recovers_when_the_server_returns(tab):
+    tab.expects_refusals = True
+    page = tab.open()
+    page.context.set_offline(True)
+    page.locator("#text").fill("Hello")
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.context.set_offline(False)
+    page.get_by_role("button", name="Try again").click()
+    assert tab.column() == [15496]
+
+
+def test_it_asks_for_a_key_and_keeps_it_out_of_links_and_code(new_tab, tmp_path):
+    with Server("--config", write_words(tmp_path), "--api-key", "sesame") as server:
+        tab = new_tab(server.url)
+        tab.expects_refusals = True
+        page = tab.open(text="red blue")
+        for key, prompt in (("wrong", "needs an API key"), ("sesame", "refused that key")):
+            expect(page.locator("#key")).to_contain_text(prompt)
+            page.get_by_label("API key").fill(key)
+            page.keyboard.press("Enter")
+        assert tab.column() == [1, 3]
+        assert "sesame" not in tab.copied("Copy link") + tab.copied("Copy the code")
+
+
+def test_a_late_answer_never_replaces_a_newer_one(tab):
+    page, held = tab.open(), []
+    page.route("**/encode", lambda route: held.append(route) if "late" in route.request.post_data else route.fallback())
+    with page.expect_request("**/encode"):
+        page.locator("#text").fill("late")
+    expect(page.get_by_role("status")).to_have_text("Working…")
+    page.locator("#text").fill("Hello")
+    assert tab.column() == [15496]
+    held[0].fulfill(response=held[0].fetch())
+    page.wait_for_timeout(300)
+    assert tab.column() == [15496]
+
+
+@pytest.mark.parametrize("view", ["encode", "compare", "chunk"])
+def test_200_kb_does_not_freeze_it(tab, view):
+    text = english()[:200_000]
+    page = tab.open(view=view, tokenizers="gpt2,bert-base-cased")
+    page.evaluate("""() => {
+        window.pauses = [0];
+        new PerformanceObserver((list) => pauses.push(...list.getEntries().map((task) => task.duration)))
+            .observe({ type: "longtask" });
+    }""")
+    page.locator("#text").evaluate("(box, text) => { box.value = text; box.dispatchEvent(new Event('input')) }", text)
+    shown = f"{len(text):,}" if view == "chunk" else f"{len(reference_ids('gpt2', text)):,}"
+    expect(tab.settled().locator("#result")).to_contain_text(shown)
+    assert page.locator("#result *").count() < 15_000
+    assert page.evaluate("Math.max(...pauses)") < 2000
+
+
+def test_the_prefix_works_without_its_slash(tab):
+    tab.page.goto(tab.base)
+    assert tab.column()
+
+
+def test_it_works_in_another_sites_frame(browser, site, tmp_path):
+    (tmp_path / "index.html").write_text(f'<iframe src="{site.url}{PREFIX}/#text=Hello" width=900 height=900></iframe>')
+    port = free_port()
+    command = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", port]
+    with Process(command, port, probe="/", cwd=tmp_path) as host, browser.new_page() as page:
+        page.goto(host.url)
+        frame = page.frame_locator("iframe")
+        expect(frame.locator('[data-column="input_ids"]')).to_have_text("15496")
+        frame.get_by_role("button", name="Copy input_ids").click()  # such a frame has no clipboard
+        expect(frame.get_by_label("Text to copy")).to_have_value("[15496]")
+
+
+def test_the_reference_lists_every_operation_and_tries_one(tab, site):
+    page = tab.open()
+    page.get_by_role("link", name="API").click()
+    paths = site.get("/openapi.json")["paths"]
+    expect(page.locator(".operation")).to_have_count(sum(map(len, paths.values())))
+    page.get_by_role("navigation").get_by_role("link", name="/encode", exact=True).click()
+    card = page.locator("#post-encode")
+    expect(card).to_contain_text("pad_to_multiple_of")
+    card.get_by_label("Request body").fill('{"text": "Hello world"}')
+    card.get_by_role("button", name="Send").click()
+    expect(card.locator(".answer")).to_contain_text("[15496, 995]")

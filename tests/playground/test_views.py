@@ -1,0 +1,152 @@
+"""Each view of the playground shows what the API answers."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.playground.conftest import MARKUP
+from tests.support.models import reference_ids
+
+VIEWS = ["Encode", "Compare", "Decode", "Chat", "Chunk", "Vocabulary"]
+
+
+def test_it_opens_with_a_sample_tokenized(tab):
+    text = tab.open().get_by_label("Text", exact=True).input_value()
+    assert tab.column() == reference_ids("gpt2", text)
+    assert [tab.figure("Characters"), tab.figure("Bytes")] == [str(len(text)), str(len(text.encode()))]
+
+
+def test_typing_colours_the_tokens_and_pointing_explains_one(tab):
+    page = tab.open(text="")
+    page.locator("#text").press_sequentially("Hello world")
+    assert tab.column() == [15496, 995]
+    first, second = page.locator(".strip .token").all()
+    colours = {token.evaluate("token => getComputedStyle(token).backgroundColor") for token in (first, second)}
+    assert len(colours) == 2
+    second.hover()
+    for name, value in {"id": "995", "spelling": "Ġworld", "bytes": "20 77 6F 72 6C 64", "span": "5–11"}.items():
+        expect(tab.detail(name)).to_have_text(value)
+    expect(page.locator('[data-column="input_ids"] .active')).to_have_text("995")
+
+
+def test_a_split_character_is_drawn_whole_and_the_keyboard_reaches_each_part(tab):
+    page = tab.open(text="a😀b")
+    expect(page.locator(".token.split")).to_have_text("😀")
+    page.locator(".strip").focus()
+    for token_id, data in ((47249, "F0 9F 98"), (222, "80"), (65, "62")):
+        page.keyboard.press("ArrowRight")
+        expect(tab.detail("id")).to_have_text(str(token_id))
+        expect(tab.detail("bytes")).to_have_text(data)
+
+
+@pytest.mark.parametrize("tokenizer", ["gpt2", "bert-base-uncased", "xlm-roberta-base", "o200k_base"])
+def test_the_drawn_text_is_the_input(tab, tokenizer):
+    text = "Café cafe\u0301  안녕하세요\n\tمرحبا بالعالم 👩‍👩‍👧 🇰🇷 "
+    page = tab.open(tokenizer=tokenizer, text=text)
+    assert "".join(page.locator(".strip > span:not(.spelled)").all_text_contents()) == text
+
+
+def test_the_controls_shape_a_pair(tab):
+    page = tab.open(text="one two three")
+    page.get_by_label("Tokenizer", exact=True).select_option("bert-base-cased")
+    page.get_by_label("Add a second text").check()
+    page.get_by_label("Second text", exact=True).fill("four")
+    tab.settled().get_by_label("Max length").fill("9")
+    page.get_by_label("Padding", exact=True).select_option("max_length")
+    assert tab.column() == [101, 1141, 1160, 1210, 102, 1300, 102, 0, 0]
+    assert tab.column("attention_mask") == [1] * 7 + [0] * 2
+    expect(page.locator(".token.special")).to_have_text(["[CLS]", "[SEP]", "[SEP]"])
+    expect(page.locator(".token.padding")).to_have_text("[PAD] ×2")
+
+    page.get_by_label("Max length").fill("3")
+    page.get_by_label("Truncation", exact=True).select_option("longest_first")
+    page.get_by_label("Add special tokens").uncheck()
+    assert tab.column() == [1141, 1160, 1300]
+    expect(page.get_by_text("Truncated: the whole input has 4 tokens.")).to_be_visible()
+
+
+def test_the_controls_start_from_the_tokenizers_defaults(tab):
+    page = tab.open(tokenizer="hfpt-bert-cased", text="a")
+    expect(page.get_by_label("Padding", exact=True)).to_have_value("max_length")
+    expect(page.get_by_label("Max length")).to_have_attribute("placeholder", "77")
+    assert tab.figure("Tokens") == "77"
+
+
+def test_compare(tab):
+    text = "東京タワー is tall"
+    page = tab.open(view="compare", text=text, tokenizers="gpt2,broken")
+    page.get_by_role("checkbox", name="o200k_base").check()
+    counts = [str(len(reference_ids(name, text))) for name in ("o200k_base", "gpt2")]
+    expect(tab.settled().locator(".chart .bar")).to_have_text(counts)
+    shorter, longer = (bar.bounding_box()["width"] for bar in page.locator(".chart .bar span").all())
+    assert 0 < shorter < longer
+    expect(page.locator(".side-by-side .strip")).to_have_text([text, text])
+    expect(page.locator(".chart .failed")).to_contain_text("unavailable")
+
+
+@pytest.mark.parametrize(
+    "pasted", ["15496 995", "[15496,\n995]", "tensor([[15496, 995]])", '{"input_ids": [15496, 995], "count": 2}']
+)
+def test_decode(tab, pasted):
+    tab.open(view="decode").get_by_label("Ids", exact=True).fill(pasted)
+    expect(tab.settled().get_by_label("Decoded text")).to_have_text("Hello world")
+
+
+def test_chat(tab, site):
+    page = tab.open(view="chat")
+    expect(page.get_by_label("Tokenizer", exact=True)).to_have_value("smollm2")
+    page.get_by_label("Remove message 1").click()
+    page.get_by_label("Message 1", exact=True).fill("Hi")
+    page.get_by_role("button", name="Add a message").click()
+    page.keyboard.type("Hello")
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    expected = site.post("/chat", tokenizer="smollm2", messages=messages, add_generation_prompt=True)
+    assert tab.column() == expected["input_ids"]
+    assert page.locator(".strip").text_content() == expected["text"]
+
+
+def test_chat_offers_a_tokenizer_that_has_a_template(tab):
+    tab.open(view="chat", tokenizer="gpt2").get_by_role("button", name="Use smollm2").click()
+    expect(tab.settled().locator(".token.special").first).to_have_text("<|im_start|>")
+
+
+def test_chunk(tab):
+    page = tab.open(view="chunk", text="one two three four five six")
+    page.get_by_label("Tokens a chunk").fill("4")
+    expect(tab.settled().locator(".chunk")).to_have_text(["one two three four", "five six"])
+    page.get_by_label("Overlap").fill("2")
+    expect(tab.settled().locator(".chunk .overlap")).to_have_text("three four")
+    assert json.loads(tab.copied("Copy the chunks")) == ["one two three four", " three four five six"]
+
+
+def test_vocabulary(tab):
+    page = tab.open(view="vocabulary", tokenizer="cl100k_base")
+    first_id = page.locator(".entries tbody td").first
+    page.get_by_label("Next page").click()
+    expect(first_id).to_have_text("50")
+    page.get_by_label("Go to id").fill("100276")  # after the holes
+    expect(first_id).to_have_text("100276")
+    page.get_by_label("Search").fill("endoftext")
+    expect(page.locator(".entries .token")).to_have_text(["<|endoftext|>"])
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_markup_stays_text(tab, view):
+    messages = json.dumps([{"role": "user", "content": MARKUP}])
+    state = {"text": MARKUP, "ids": "4", "messages": messages, "tokenizers": "markup,gpt2", "search": "<img"}
+    page = tab.open(view=view.lower(), tokenizer="smollm2" if view == "Chat" else "markup", **state)
+    expect(page.locator("#result")).to_contain_text(MARKUP)
+    expect(page.locator("main img, main script")).to_have_count(0)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_view_fits_a_phone_and_the_keyboard_reaches_it(new_tab, server, scheme):
+    tab = new_tab(server.url, viewport={"width": 360, "height": 740}, color_scheme=scheme)
+    page = tab.open()
+    page.get_by_role("tab", name="Encode").focus()
+    for view in VIEWS:
+        expect(page.get_by_role("tab", selected=True)).to_have_text(view)
+        expect(tab.settled().locator(".strip, .entries").first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, view
+        page.keyboard.press("ArrowRight")
