@@ -3,13 +3,16 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 INSTALL := $(PIP_INSTALL) --editable
 
-.PHONY: serve test lint format bench soak scaling constraints
+.PHONY: serve test test-slow lint format bench soak scaling constraints
 
 serve: .venv/.installed  ## Serve the packaged configs. Flags go in ARGS.
 	$(BIN)/tokserve serve $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
+
+test-slow: .venv/.installed-dev  ## Sweeps and big vocabularies. The first run downloads about 450 MB.
+	$(BIN)/python -m pytest -m slow $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
