@@ -1,15 +1,19 @@
 """A batch of any size, sent in pieces that the server accepts and joined into the answer of a single request."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import httpx
 
-from tokserve.client.calls import JSON, Session, Steps, parse_json, to_json
+from tokserve.client.bodies import JSON, parse_json, to_json
 from tokserve.client.errors import InvalidRequest, ResponseError, TooLarge, error_of
+from tokserve.client.session import Steps
 from tokserve.client.types import Limits
+
+if TYPE_CHECKING:
+    from tokserve.client.calls import HttpSession
 
 _SAMPLES = "overflow_to_sample_mapping"
 _ROW = re.compile(r"\b(texts|text_pairs|ids)\[(\d+)\]")
@@ -20,23 +24,20 @@ class Piece(NamedTuple):
     answer: dict[str, Any]
 
 
-class Batch:
+class SplitBatch:
     """`columns` are the fields with an entry a row; `fields` go with every piece."""
 
     def __init__(
-        self, session: Session, path: str, fields: dict[str, Any], *, arrays: bool = False, **columns: Any
+        self, session: "HttpSession", path: str, fields: dict[str, Any], columns: dict[str, list[Any]], arrays: bool
     ) -> None:
         self._session = session
         self._path = path
         self._fields = fields
+        self._columns = columns
         self._arrays = arrays
-        self._columns = {name: _as_list(name, rows) for name, rows in columns.items() if rows is not None}
-        self._size, *others = (len(rows) for rows in self._columns.values())
-        if others and others != [self._size]:
-            raise ValueError(f"There are {self._size} texts but {others[0]} text_pairs. Match them up.")
+        self._size = len(next(iter(columns.values())))
 
     def joined(self, name: str) -> Steps[list[Any]]:
-        """One field of the answer, for routes whose rows do not depend on each other."""
         pieces = yield from self._send(range(self._size), self._fields)
         return [row for piece in pieces for row in piece.answer[name]]
 
@@ -111,12 +112,6 @@ class Batch:
             wider = {"padding": "max_length", "max_length": width, "truncation": truncation, "stride": 0}
             widened += yield from self._send(piece.rows, self._fields | wider)
         return widened
-
-
-def _as_list(name: str, rows: Any) -> list[Any]:
-    if isinstance(rows, str | bytes | Mapping):
-        raise TypeError(f"{name} must hold one entry a row, but it is a {type(rows).__name__}. Put it in a list.")
-    return list(rows)
 
 
 def _renumbered(text: str, rows: range) -> str:

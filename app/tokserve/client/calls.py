@@ -4,26 +4,21 @@ An operation is a generator. It yields a request and is sent the response, or yi
 `AsyncClient` differ only in how they carry those two things out.
 """
 
-import json
 import random
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
-import orjson
 
 from tokserve import __version__
+from tokserve.client.batches import SplitBatch
+from tokserve.client.bodies import JSON, parse_json, to_json
 from tokserve.client.errors import ConnectionFailed, InvalidRequest, error_of
+from tokserve.client.session import Batch, Session, Steps, as_columns
 from tokserve.client.types import Limits
-
-T = TypeVar("T")
-Steps: TypeAlias = Generator[httpx.Request | float, Any, T]
-"""A request is answered with its response, or with the `httpx.RequestError` that took its place."""
-
-JSON = "application/json"
 
 _RETRIED_STATUSES = (429, 503)
 # No route changes anything, so a request whose connection broke is safe to send again.
@@ -33,7 +28,7 @@ _LONGEST_BACKOFF = 8.0
 _LONGEST_WAIT = 60.0
 
 
-class Session:
+class HttpSession(Session):
     """What the operations of one client share."""
 
     def __init__(
@@ -62,13 +57,7 @@ class Session:
         self.limits: Limits | None = None
         """The server's, once a batch has needed them."""
 
-    def fields(self, options: Mapping[str, Any], **more: Any) -> dict[str, Any]:
-        """Those that are given, and the client's tokenizer unless they name another."""
-        given = {name: value for name, value in {**options, **more}.items() if value is not None}
-        return given if self.tokenizer is None else {"tokenizer": self.tokenizer, **given}
-
     def get(self, path: str, query: Mapping[str, Any] | None = None, *, only: str | None = None) -> Steps[Any]:
-        """The answer, or `only` one field of it."""
         return parse_json((yield from self.call(path, query=query)), only)
 
     def post(self, path: str, body: Mapping[str, Any], *, only: str | None = None) -> Steps[Any]:
@@ -79,6 +68,13 @@ class Session:
         if name is None:
             raise InvalidRequest("There is no default tokenizer. Name one.", 422, "invalid_request", "tokenizer")
         return (yield from self.get(f"/tokenizers/{quote(name, safe='')}"))
+
+    def batch(self, path: str, fields: dict[str, Any], *, arrays: bool = False, **columns: Any) -> Batch:
+        return SplitBatch(self, path, fields, as_columns(columns), arrays)
+
+    def export(self, name: str | None) -> Steps[bytes]:
+        query = self.fields({}, tokenizer=name)
+        return (yield from self.call("/export", query=query, accept="application/zip")).content
 
     def call(
         self,
@@ -112,30 +108,6 @@ class Session:
             else:
                 cause = ": ".join(filter(None, [type(outcome).__name__, str(outcome)]))
                 raise ConnectionFailed(f"No answer from {request.url.netloc.decode()} ({cause}).") from outcome
-
-
-def to_json(body: Mapping[str, Any]) -> bytes:
-    text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=_plain)
-    return text.encode(errors="backslashreplace")  # which writes half a surrogate pair as JSON does
-
-
-def parse_json(response: httpx.Response, only: str | None = None) -> Any:
-    try:
-        answer = orjson.loads(response.content)
-        return answer if only is None else answer[only]
-    except (orjson.JSONDecodeError, LookupError, TypeError):
-        raise error_of(response) from None
-
-
-def _plain(value: Any) -> Any:
-    """Arrays, tensors and their scalars, without importing their libraries."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, range):
-        return list(value)
-    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
 
 
 def _wait_before_retry(outcome: httpx.Response | httpx.RequestError, attempt: int) -> float | None:

@@ -1,19 +1,18 @@
 """The two clients. Each method is a function of `operations`, run with blocking or with awaited I/O."""
 
-import inspect
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, get_args
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import anyio
 import httpx
 
 from tokserve.client import operations
-from tokserve.client.calls import Session, Steps
+from tokserve.client.calls import HttpSession
+from tokserve.client.session import Steps, named_after
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 _URL = "http://127.0.0.1:8000"
 # A first request waits while the server downloads its tokenizer.
@@ -21,19 +20,7 @@ _TIMEOUT = httpx.Timeout(120, connect=5)
 _RETRIES = 3
 
 
-def _named_after(operation: Callable[..., Any], method: Method) -> Method:
-    """So that `help` shows the operation's name, words and parameters, with the result in place of the steps."""
-    signature = inspect.signature(operation)
-    _, *parameters = signature.parameters.values()
-    receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    result = (get_args(signature.return_annotation) or [signature.empty])[-1]
-    method.__name__ = method.__qualname__ = operation.__name__
-    method.__doc__ = operation.__doc__
-    vars(method)["__signature__"] = inspect.Signature([receiver, *parameters], return_annotation=result)
-    return method
-
-
-def _blocking(operation: Callable[Concatenate[Session, P], Steps[T]]) -> Callable[Concatenate["Client", P], T]:
+def _blocking(operation: Callable[Concatenate[HttpSession, P], Steps[T]]) -> Callable[Concatenate["Client", P], T]:
     def method(self: "Client", /, *arguments: P.args, **keywords: P.kwargs) -> T:
         steps = operation(self._session, *arguments, **keywords)
         outcome: object = None
@@ -50,11 +37,11 @@ def _blocking(operation: Callable[Concatenate[Session, P], Steps[T]]) -> Callabl
             except httpx.RequestError as error:
                 outcome = error
 
-    return _named_after(operation, method)
+    return named_after(operation, method)
 
 
 def _awaited(
-    operation: Callable[Concatenate[Session, P], Steps[T]],
+    operation: Callable[Concatenate[HttpSession, P], Steps[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     async def method(self: "AsyncClient", /, *arguments: P.args, **keywords: P.kwargs) -> T:
         steps = operation(self._session, *arguments, **keywords)
@@ -72,7 +59,7 @@ def _awaited(
             except httpx.RequestError as error:
                 outcome = error
 
-    return _named_after(operation, method)
+    return named_after(operation, method)
 
 
 class Client:
@@ -95,7 +82,7 @@ class Client:
     ) -> None:
         self._owns_http = http is None
         self._http = http or httpx.Client()
-        self._session = Session(self._http, url, tokenizer, api_key, timeout, retries)
+        self._session = HttpSession(self._http, url, tokenizer, api_key, timeout, retries)
 
     def __enter__(self) -> Self:
         return self
@@ -147,7 +134,7 @@ class AsyncClient:
     ) -> None:
         self._owns_http = http is None
         self._http = http or httpx.AsyncClient()
-        self._session = Session(self._http, url, tokenizer, api_key, timeout, retries)
+        self._session = HttpSession(self._http, url, tokenizer, api_key, timeout, retries)
 
     async def __aenter__(self) -> Self:
         return self

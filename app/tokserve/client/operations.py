@@ -1,12 +1,15 @@
-"""Each native route, once for both clients. In a method, `self` takes the place of `session`."""
+"""Each native route, once for the clients and the library. In a method, `self` takes the place of `session`.
+
+Those that take an `HttpSession` make sense only with a server.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from tokserve.client import types
-from tokserve.client.batches import Batch
-from tokserve.client.calls import Session, Steps
+from tokserve.client.calls import HttpSession
 from tokserve.client.errors import ConnectionFailed, ResponseError
+from tokserve.client.session import Session, Steps
 from tokserve.client.types import Ids, Messages
 from tokserve.core.options import Side
 
@@ -28,7 +31,7 @@ def encode_batch(
     **options: Unpack[types.EncodeOptions],
 ) -> Steps[types.BatchEncoding]:
     """The fields of `encode`, each with an entry a row, for any number of texts."""
-    batch = Batch(session, "/batch", session.fields(options), texts=texts, text_pairs=text_pairs)
+    batch = session.batch("/batch", session.fields(options), texts=texts, text_pairs=text_pairs)
     return cast(Steps[types.BatchEncoding], batch.encoded())
 
 
@@ -39,7 +42,7 @@ def encode_arrays(
     **options: Unpack[types.EncodeOptions],
 ) -> "Steps[dict[str, NDArray[Any]]]":
     """As `encode_batch`, in NumPy arrays of int64 or bool. The rows must be of one length, so ask for padding."""
-    return Batch(session, "/batch", session.fields(options), arrays=True, texts=texts, text_pairs=text_pairs).encoded()
+    return session.batch("/batch", session.fields(options), arrays=True, texts=texts, text_pairs=text_pairs).encoded()
 
 
 def decode(session: Session, ids: Ids, **options: Unpack[types.DecodeOptions]) -> Steps[str]:
@@ -49,7 +52,7 @@ def decode(session: Session, ids: Ids, **options: Unpack[types.DecodeOptions]) -
 
 def decode_batch(session: Session, ids: Iterable[Ids], **options: Unpack[types.DecodeOptions]) -> Steps[list[str]]:
     """The text of each of any number of rows."""
-    return Batch(session, "/batch", session.fields(options), ids=ids).joined("texts")
+    return session.batch("/batch", session.fields(options), ids=ids).joined("texts")
 
 
 def decode_stream(
@@ -66,7 +69,7 @@ def count(session: Session, text: str, **options: Unpack[types.CountOptions]) ->
 
 def count_batch(session: Session, texts: Iterable[str], **options: Unpack[types.CountOptions]) -> Steps[list[int]]:
     """The count of each of any number of texts."""
-    return Batch(session, "/count", session.fields(options), texts=texts).joined("count")
+    return session.batch("/count", session.fields(options), texts=texts).joined("count")
 
 
 def count_chat(session: Session, messages: Messages, **options: Unpack[types.ChatOptions]) -> Steps[int]:
@@ -118,7 +121,7 @@ def ids_to_tokens(session: Session, ids: Ids, **options: Unpack[types.LookupOpti
     return session.post("/vocab/lookup", session.fields(options, ids=ids), only="tokens")
 
 
-def tokenizers(session: Session) -> Steps[list[types.TokenizerSummary]]:
+def tokenizers(session: HttpSession) -> Steps[list[types.TokenizerSummary]]:
     """Every tokenizer that the server declares."""
     return session.get("/tokenizers", only="tokenizers")
 
@@ -130,31 +133,30 @@ def describe(session: Session, tokenizer: str | None = None) -> Steps[types.Toke
 
 def export(session: Session, tokenizer: str | None = None) -> Steps[bytes]:
     """A zip of a tokenizer's files and YAML."""
-    query = session.fields({}, tokenizer=tokenizer)
-    return (yield from session.call("/export", query=query, accept="application/zip")).content
+    return session.export(tokenizer)
 
 
-def info(session: Session) -> Steps[types.Info]:
+def info(session: HttpSession) -> Steps[types.Info]:
     """The server's version and limits."""
     return session.get("/info")
 
 
-def health(session: Session) -> Steps[bool]:
+def health(session: HttpSession) -> Steps[bool]:
     """Whether the server is alive. This asks once."""
     return _passes(session, "/health")
 
 
-def ready(session: Session) -> Steps[bool]:
+def ready(session: HttpSession) -> Steps[bool]:
     """Whether the server has loaded its preloads, and is not stopping. This asks once."""
     return _passes(session, "/ready")
 
 
-def metrics(session: Session) -> Steps[str]:
+def metrics(session: HttpSession) -> Steps[str]:
     """The metrics, in Prometheus's text format."""
     return (yield from session.call("/metrics", accept="text/plain")).text
 
 
-def _passes(session: Session, path: str) -> Steps[bool]:
+def _passes(session: HttpSession, path: str) -> Steps[bool]:
     try:
         yield from session.call(path, retry=False)
     except ConnectionFailed:
