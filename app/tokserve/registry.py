@@ -1,20 +1,18 @@
 """The in-process cache: a name leads to a tokenizer that is loaded once, in a thread of its own."""
 
 import logging
-import os
 import threading
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Literal, TypeAlias
 
 from tokserve import machine
 from tokserve.config import Catalog, Declaration
-from tokserve.config.model import TokenizerConfig
 from tokserve.errors import Code, LoadError, RequestError, quote, suggest
 from tokserve.logs import describe_fault, log
-from tokserve.sources.files import Fetcher, local_files
+from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import Snapshot
 from tokserve.tokenizer import Tokenizer, build_tokenizer
 
 State: TypeAlias = Literal["unloaded", "loading", "loaded", "failed"]
@@ -31,7 +29,7 @@ class Entry:
         self.tokenizer: Tokenizer | None = None
         self.error: RequestError | None = None
         """Why the last load failed."""
-        self._checksums: list[int | None] = []
+        self._snapshot = Snapshot()
         self._fetcher = fetcher
         self._listener = listener
         self._lock = threading.Lock()
@@ -48,7 +46,9 @@ class Entry:
     def serves(self, declaration: Declaration) -> bool:
         """Whether it is loaded from just this YAML, and from files that have not changed since."""
         config = declaration.config
-        return bool(self.tokenizer) and config == self.declaration.config and _checksums(config) == self._checksums
+        return (
+            bool(self.tokenizer) and config == self.declaration.config and self._snapshot.matches(config.local_files())
+        )
 
     def start_loading(self) -> Future[None]:
         """The attempt under way, or a new one if the last failed. When it is done, `result` answers at once."""
@@ -74,7 +74,7 @@ class Entry:
     def _load(self, attempt: Future[None]) -> None:
         started = time.perf_counter()
         try:
-            self._checksums = _checksums(self.declaration.config)
+            self._snapshot = Snapshot(self.declaration.config.local_files())
             self.tokenizer = build_tokenizer(self.declaration, self._fetcher)
         except LoadError as error:
             self._fail(str(error), path=error.path)
@@ -136,8 +136,3 @@ class Registry:
         except KeyError:
             message = f"There is no tokenizer {quote(name)}.{suggest(name, self._by_name)} /tokenizers lists them."
             raise RequestError(Code.UNKNOWN_TOKENIZER, message, "tokenizer") from None
-
-
-def _checksums(config: TokenizerConfig) -> list[int | None]:
-    """Of the contents, because a ConfigMap rewrites all of its files when one changes."""
-    return [zlib.crc32(file.read_bytes()) if os.access(file, os.R_OK) else None for file in local_files(config)]

@@ -7,19 +7,16 @@ import asyncio
 import contextlib
 import pickle
 from pathlib import Path
-from typing import TypeAlias
 
 from tokserve.config import Catalog, load_catalog
 from tokserve.config.catalog import config_files
 from tokserve.machine import shared_folder
 from tokserve.settings import Settings
-from tokserve.sources.files import local_files
+from tokserve.sources.files import Stamp, stamp
 from tokserve.sources.jobs import write_atomically
 
 _POLL_SECONDS = 0.4
 _APPLIED = "catalog.pickle"
-
-_Stamp: TypeAlias = tuple[int, ...] | None
 
 
 class ConfigWatcher:
@@ -39,7 +36,7 @@ class ConfigWatcher:
         # Stamped first, so that a change during the reading is not missed.
         before = self._seen = self._stamps()
         self._catalog = load_catalog(self._settings)
-        self._seen = {path: before.get(path, stamp) for path, stamp in self._stamps().items()}
+        self._seen = {path: before.get(path, now) for path, now in self._stamps().items()}
         return self._catalog
 
     async def changed(self) -> None:
@@ -52,13 +49,13 @@ class ConfigWatcher:
                 return
             previous = current
 
-    def _stamps(self) -> dict[Path, _Stamp]:
+    def _stamps(self) -> dict[Path, Stamp | None]:
         declarations = self._catalog.declarations.values()
         try:
-            files = config_files(self._settings) + [file for d in declarations for file in local_files(d.config)]
+            files = config_files(self._settings) + [file for d in declarations for file in d.config.local_files()]
         except (OSError, RuntimeError):  # the second is pathlib's word for a loop of links
             return {}
-        return {file: _stamp(file) for file in files}
+        return {file: stamp(file) for file in files}
 
 
 def remember_applied(catalog: Catalog) -> None:
@@ -74,12 +71,3 @@ def last_applied() -> Catalog | None:
         return None
     catalog: Catalog = pickle.loads((folder / _APPLIED).read_bytes())
     return catalog
-
-
-def _stamp(file: Path) -> _Stamp:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    # The time of the last change of status catches `cp -p`, and permissions that were fixed.
-    return status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size

@@ -8,13 +8,13 @@ from tokserve.cli.cases import difference, read_cases
 from tokserve.cli.terminal import Failure, counted, say
 from tokserve.cli.workspace import Workspace
 from tokserve.config import Declaration
-from tokserve.config.model import PretrainedSource
 from tokserve.core.options import EncodeOptions
 from tokserve.engines.probes import probe_texts
 from tokserve.errors import ConfigError, RequestError, quote
 from tokserve.service.context import Context
 from tokserve.service.encoding import encode_rows
 from tokserve.sources.layout import CONFIG_FILES, TOKENIZER_FILE
+from tokserve.sources.pretrained import PretrainedSource
 from tokserve.tokenizer.build import defaults_problem
 
 _MOST_SHOWN = 20
@@ -44,6 +44,8 @@ class _Report:
             say(f"  note: {engine.note}")
         if problem := defaults_problem(tokenizer.shaper, tokenizer.encode_defaults):
             self.warn(f"Requests that rely on its defaults will fail. {problem}")
+        for warning in tokenizer.warnings:
+            self.warn(warning)
         if _has_two_readings(declaration, context):
             self._compare_with_transformers(declaration, context)
         return context
@@ -130,7 +132,7 @@ def check_tokenizers(workspace: Workspace, names: Sequence[str], cases: str | No
 def _has_two_readings(declaration: Declaration, context: Context) -> bool:
     """Whether the published file is served, beside config files from which AutoTokenizer builds its own."""
     source = declaration.config.source
-    files = {name.removeprefix("files/") for name in context.tokenizer(None).portable.files}
+    files = {name.removeprefix("files/") for name in context.tokenizer(None).source_files.files}
     serves_file = isinstance(source, PretrainedSource) and source.loader == "tokenizers" and TOKENIZER_FILE in files
     return serves_file and not files.isdisjoint(CONFIG_FILES)
 

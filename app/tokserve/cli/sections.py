@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from tokserve.cli.texts import Text
-from tokserve.config.model import Replacement, TiktokenSource
 from tokserve.core.budget import Budget
 from tokserve.core.options import EncodeOptions
 from tokserve.core.rows import Ids, as_ids
 from tokserve.core.shaping.template import Fixed
 from tokserve.engines.huggingface import HuggingFaceReference
 from tokserve.engines.sections import section_bounds
+from tokserve.sources.keys import Replacement
+from tokserve.sources.rank_files import TiktokenSource
 from tokserve.tokenizer import Tokenizer
 
 

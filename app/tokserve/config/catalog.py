@@ -5,15 +5,18 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
-from tokserve.config.model import HUB_ID, HUB_PREFIX, TokenizerConfig
+from tokserve.config.model import TokenizerConfig
 from tokserve.config.reader import Declaration, read_file
 from tokserve.engines.openai import encoding_names
-from tokserve.errors import ConfigError, quote, suggest
+from tokserve.errors import ConfigError, LoadError, quote, suggest
 from tokserve.schemas.problems import problems
 from tokserve.settings import Settings
+from tokserve.sources.fetcher import HUB_ID, HUB_PREFIX
+from tokserve.sources.table import recognize
 
 __all__ = ["Catalog", "Declaration", "config_files", "declare_model", "load_catalog", "packaged_configs"]
 
@@ -68,7 +71,7 @@ def declare_model(model: str) -> Declaration:
     return Declaration(name, config, f"the argument {model}")
 
 
-def _local_model(path: Path) -> tuple[str, dict[str, str]]:
+def _local_model(path: Path) -> tuple[str, dict[str, Any]]:
     # A file is not resolved: in the Hub's cache it is a link to a hash.
     path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     suffix = "" if path.is_dir() else path.suffix.lower()
@@ -76,11 +79,11 @@ def _local_model(path: Path) -> tuple[str, dict[str, str]]:
         raise ConfigError(f"{path.name} is a YAML file, not a model. Put --config before it.")
     name = path.name if path.is_dir() else path.parent.name if path.stem == "tokenizer" else path.stem
     name = re.sub(r"[^\w.@+-]+", "-", name).strip(".@+-")[:200] or "model"
-    if suffix == ".model":
-        return name, {"type": "sentencepiece", "model": str(path)}
-    if suffix == ".tiktoken":
-        return name, {"type": "tiktoken", "name": path.stem, "file": str(path)}
-    return name, {"type": "pretrained", "name": str(path)}
+    try:
+        source = recognize(path) if path.is_file() else None
+    except LoadError as error:
+        raise ConfigError(str(error)) from None
+    return name, source or {"type": "pretrained", "name": str(path)}
 
 
 def _published_model(model: str) -> tuple[str, dict[str, str]]:

@@ -146,6 +146,6 @@ def _size_thread_pools(cores: int) -> None:
 def _warn_of_missing_files(catalog: "Catalog") -> None:
     """Not an error: a volume may be filled after the start, and the other tokenizers can serve meanwhile."""
     for name, declaration in catalog.declarations.items():
-        for path in declaration.config.local_paths():
+        for path in declaration.config.local_files():
             if not path.exists():
                 log(logging.WARNING, "A file is missing", tokenizer=name, path=path, declared=declaration.place)

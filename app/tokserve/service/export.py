@@ -7,11 +7,9 @@ import zipfile
 import yaml
 
 from tokserve.core.budget import Use
-from tokserve.errors import Code, LoadError, RequestError
+from tokserve.errors import Code, RequestError
 from tokserve.service.context import Context
 from tokserve.service.formats import Document
-from tokserve.sources.files import read_bytes
-from tokserve.tokenizer import Tokenizer
 
 _CONFIG_NAME = "tokenizers.yaml"
 
@@ -19,10 +17,12 @@ _CONFIG_NAME = "tokenizers.yaml"
 def export(name: str | None, context: Context) -> Document:
     tokenizer = context.tokenizer(name)
     context.hold(Use.WORKING, 2000 * tokenizer.vocabulary.total_size + 2**23)
-    files = _source_files(tokenizer)
+    if (files := tokenizer.source_files.read()) is None:
+        message = f"The files of {tokenizer.name!r} have changed or gone since it was loaded. Restart the server."
+        raise RequestError(Code.TOKENIZER_UNAVAILABLE, message, "tokenizer")
     config = tokenizer.config.model_dump(by_alias=True, exclude_defaults=True)
     config.pop("default", None)  # two exports must be able to share a server
-    config["source"] = tokenizer.portable.source
+    config["source"] = tokenizer.source_files.source
     if tokenizer.config.chat_template is not None:
         paths = {key: f"templates/{number}.jinja" for number, key in enumerate(tokenizer.chat_templates)}
         files |= {paths[key]: text.encode() for key, text in tokenizer.chat_templates.items()}
@@ -37,15 +37,3 @@ def export(name: str | None, context: Context) -> Document:
             member.external_attr = 0o644 << 16
             archive.writestr(member, data, zipfile.ZIP_DEFLATED)
     return Document([buffer.getvalue()], "application/zip", re.sub(r"[^A-Za-z0-9._-]", "_", tokenizer.name) + ".zip")
-
-
-def _source_files(tokenizer: Tokenizer) -> dict[str, bytes]:
-    portable = tokenizer.portable
-    try:
-        files = {name: read_bytes(path) for name, path in portable.files.items()}
-    except LoadError:
-        files = {}
-    if not portable.matches(files):
-        message = f"The files of {tokenizer.name!r} have changed or gone since it was loaded. Restart the server."
-        raise RequestError(Code.TOKENIZER_UNAVAILABLE, message, "tokenizer")
-    return files

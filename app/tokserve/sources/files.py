@@ -1,70 +1,72 @@
-"""Getting a source's files onto the disk, and reading them."""
+"""Reading a source's files, and telling later whether they have changed."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from huggingface_hub import constants
-
-from tokserve.config.model import HUB_FILE, TokenizerConfig
 from tokserve.errors import LoadError
-from tokserve.sources.jobs import cached_job, run_job
-from tokserve.sources.layout import matching, tokenizer_files
+from tokserve.sources.fetcher import Fetcher as Fetcher
 from tokserve.textfile import decode_text
 
 
-@dataclass(frozen=True)
-class Fetcher:
-    """What was fetched once is used from the cache with no request, so ids do not move when a repository does."""
+class Stamp(NamedTuple):
+    """One version of a file, known without reading it."""
 
-    timeout: float
-    refresh: bool = False
-    """Ask the Hub even for what is cached."""
-
-    def file(self, location: str) -> Path:
-        if hub := HUB_FILE.fullmatch(location):
-            return self.hub_files(hub["repo"], hub["revision"] or "main", hub["file"])[hub["file"]]
-        return Path(location)
-
-    def hub_files(self, repo: str, revision: str, file: str | None = None) -> dict[str, Path]:
-        """One file of a repository, or else all those that make up its tokenizer."""
-        cache = Path(constants.HF_HUB_CACHE)
-
-        def is_current(result: Any) -> bool:
-            return not self.refresh and all((cache / path).exists() for path in result["files"].values())
-
-        request = {"repo": repo, "revision": revision, "file": file}
-        result = cached_job("hub", request, self.timeout, key=[repo, revision, file], is_current=is_current)
-        return {name: cache / path for name, path in result["files"].items()}
-
-    def download(self, url: str, sha256: str, target: Path) -> None:
-        run_job("download", {"url": url, "sha256": sha256, "target": str(target)}, self.timeout)
+    inode: int
+    size: int
+    modified: int
+    status_changed: int
+    """Catches `cp -p`, and permissions that were fixed."""
 
 
-def folder_files(folder: Path) -> dict[str, Path]:
-    """The files of a folder that make up its tokenizer, under the names that a repository would give them."""
-    found = (file for pattern in ("*", "*/*.jinja") for file in folder.glob(pattern) if file.is_file())
-    members = {file.relative_to(folder).as_posix(): file for file in found}
-    if not tokenizer_files(members) and len(models := matching(members, ["*.model"])) == 1:
-        members["tokenizer.model"] = members[models[0]]
-    return {name: members[name] for name in tokenizer_files(members)}
+_checksums: dict[tuple[Path, Stamp | None], int] = {}
+"""Noted in passing, for the files that a load had to read whole."""
 
 
-def local_files(config: TokenizerConfig) -> list[Path]:
-    """The files on this machine that a tokenizer is built from, whether or not they exist."""
-    return [
-        file for path in config.local_paths() for file in (folder_files(path).values() if path.is_dir() else [path])
-    ]
-
-
-def read_bytes(path: Path) -> bytes:
+def stamp(path: Path) -> Stamp | None:
     try:
-        return path.read_bytes()
+        status = path.stat()
+    except OSError:
+        return None
+    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+class Snapshot:
+    """The versions that some files have now. Taking it reads none of them."""
+
+    def __init__(self, paths: Iterable[Path] = ()) -> None:
+        self._stamps = {path: stamp(path) for path in paths}
+
+    def matches(self, paths: Iterable[Path]) -> bool:
+        """Whether these are the same files, and unchanged."""
+        return set(paths) == self._stamps.keys() and all(_unchanged(*item) for item in self._stamps.items())
+
+
+def _unchanged(path: Path, before: Stamp | None) -> bool:
+    if (now := stamp(path)) == before:
+        return True
+    if not (now and before and now.size == before.size and (path, before) in _checksums):
+        return False
+    try:  # a ConfigMap rewrites all of its files when one changes
+        return zlib.crc32(path.read_bytes()) == _checksums[path, before]
+    except OSError:
+        return False
+
+
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    """The whole file, or its first `limit` bytes."""
+    version = stamp(path)
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit)
     except OSError as error:
         remedy = "Check the path in the YAML, which is relative to the YAML's own folder."
         raise LoadError(f"{path.name} cannot be read ({error.strerror}). {remedy}", path) from None
+    if version and len(data) == version.size:
+        _checksums[path, version] = zlib.crc32(data)
+    return data
 
 
 def read_text(path: Path) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
@@ -32,3 +33,12 @@ def tokenizer_files(names: Iterable[str]) -> list[str]:
     names = list(names)
     vocabulary = [TOKENIZER_FILE] if TOKENIZER_FILE in names else matching(names, _VOCABULARIES)
     return [*vocabulary, *matching(names, _SETTINGS)] if vocabulary else []
+
+
+def folder_files(folder: Path) -> dict[str, Path]:
+    """The files of a folder that make up its tokenizer, under the names that a repository would give them."""
+    found = (file for pattern in ("*", "*/*.jinja") for file in folder.glob(pattern) if file.is_file())
+    members = {file.relative_to(folder).as_posix(): file for file in found}
+    if not tokenizer_files(members) and len(models := matching(members, ["*.model"])) == 1:
+        members["tokenizer.model"] = members[models[0]]
+    return {name: members[name] for name in tokenizer_files(members)}

@@ -7,31 +7,59 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import tokenizers
+from pydantic import ValidationInfo, field_validator
 
-from tokserve.config.model import HUB_ID, PretrainedSource, TokenizerConfig
 from tokserve.engines.huggingface import HuggingFaceModel
 from tokserve.errors import LoadError
-from tokserve.sources.files import Fetcher, file_error, folder_files, read_bytes, read_text
+from tokserve.sources.base import LoadedSource, Source, SourceConfig, SourceFiles
+from tokserve.sources.fetcher import HUB_ID, Fetcher
+from tokserve.sources.files import file_error, read_bytes, read_text
 from tokserve.sources.jobs import cached_job
-from tokserve.sources.layout import CONFIG_FILES, SENTENCEPIECE_FILES, TOKENIZER_FILE, WANTED, matching
-from tokserve.sources.opened import Opened, Portable
+from tokserve.sources.keys import Token, locate
+from tokserve.sources.layout import CONFIG_FILES, SENTENCEPIECE_FILES, TOKENIZER_FILE, WANTED, folder_files, matching
+from tokserve.sources.spm_files import open_sentencepiece
 from tokserve.sources.steps import apply_steps
-from tokserve.sources.vocab_files import merge_lines, open_sentencepiece, read_vocab
+from tokserve.sources.vocab_files import merge_lines, read_vocab
 
 
-def open_pretrained(source: PretrainedSource, config: TokenizerConfig, fetcher: Fetcher) -> Opened:
+class PretrainedSource(Source):
+    type: Literal["pretrained"]
+    name: Token
+    """A Hub id, or else an absolute path or an hf:// file."""
+    revision: Token = "main"
+    subfolder: Token | None = None
+    loader: Literal["tokenizers", "transformers"] = "tokenizers"
+
+    file_keys = ("name",)
+    takes_pre_tokenizer = True
+
+    @field_validator("name")
+    @classmethod
+    def _path_or_hub_id(cls, value: str, info: ValidationInfo) -> str:
+        location = locate(value, info)
+        return value if HUB_ID.fullmatch(value) and not Path(location).exists() else location
+
+    def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
+        return open_pretrained(self, config, fetcher)
+
+    def local_files(self) -> list[Path]:
+        paths = super().local_files()
+        return list(folder_files(paths[0]).values()) if paths and paths[0].is_dir() else paths
+
+
+def open_pretrained(source: PretrainedSource, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
     files = _find_files(source, fetcher)
-    portable = Portable(
+    exported = SourceFiles(
         {"type": "pretrained", "name": "./files", "loader": source.loader},
         {f"files/{name}": path for name, path in files.items()},
     )
     has_config = any(name in files for name in CONFIG_FILES)
     models = matching(files, SENTENCEPIECE_FILES)
     if models and not has_config:
-        return replace(open_sentencepiece(files[models[0]], config), portable=portable)
+        return replace(open_sentencepiece(files[models[0]], config), files=exported)
 
     if TOKENIZER_FILE not in files or source.loader == "transformers":
         facts = _describe(files, fetcher, convert=True)
@@ -52,7 +80,7 @@ def open_pretrained(source: PretrainedSource, config: TokenizerConfig, fetcher: 
     model = HuggingFaceModel(tokenizer)
     if model.unknown_id is not None:
         roles.setdefault("unk", tokenizer.id_to_token(model.unknown_id))
-    return Opened(model, portable, roles, **facts)
+    return LoadedSource(model, exported, roles, **facts)
 
 
 def _find_files(source: PretrainedSource, fetcher: Fetcher) -> dict[str, Path]:

@@ -5,19 +5,52 @@ import hashlib
 import os
 import tempfile
 from pathlib import Path
+from typing import Any, Literal, Self
 
-from tokserve.config.model import TiktokenSource, TokenizerConfig
+from pydantic import model_validator
+
 from tokserve.core.vocabulary import MAX_ID, AddedToken
 from tokserve.engines.openai import Published, encoding_names, published
 from tokserve.engines.ranks import TiktokenModel, rank_file
-from tokserve.sources.files import Fetcher, file_error, numbered_lines, read_bytes
-from tokserve.sources.opened import Opened, Portable
+from tokserve.errors import quote, suggest
+from tokserve.sources.base import ChatFormatName, LoadedSource, Source, SourceConfig, SourceFiles
+from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import file_error, numbered_lines, read_bytes
+from tokserve.sources.keys import File, Token
 from tokserve.sources.steps import normalizer
 
 _END_OF_TEXT = "<|endoftext|>"
+_CHAT_FORMATS: dict[str | None, ChatFormatName] = {
+    "o200k_harmony": "harmony",
+    "cl100k_base": "openai",
+    "o200k_base": "openai",
+}
 
 
-def open_tiktoken(source: TiktokenSource, config: TokenizerConfig, fetcher: Fetcher) -> Opened:
+class TiktokenSource(Source):
+    type: Literal["tiktoken"]
+    name: Token | None = None
+    file: File | None = None
+    pattern: Token | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.name not in encoding_names() and not (self.file and self.pattern):
+            problem = f"tiktoken has no encoding {quote(self.name)}." if self.name else "There is no name."
+            hint = suggest(self.name or "", encoding_names())
+            raise ValueError(f"{problem}{hint} Name one of {', '.join(encoding_names())}; or give file and pattern.")
+        return self
+
+    @classmethod
+    def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
+        is_ranks = path.suffix.lower() == ".tiktoken"
+        return {"type": "tiktoken", "name": path.stem, "file": str(path)} if is_ranks else None
+
+    def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
+        return open_tiktoken(self, config, fetcher)
+
+
+def open_tiktoken(source: TiktokenSource, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
     # The config has checked that there is either a known name, or both a file and a pattern.
     known = published(source.name) if source.name in encoding_names() and source.name else Published("", "", "", {})
     path = fetcher.file(source.file) if source.file else _cached_download(known, fetcher)
@@ -34,8 +67,12 @@ def open_tiktoken(source: TiktokenSource, config: TokenizerConfig, fetcher: Fetc
     encoding = None if source.pattern else source.name
     model = TiktokenModel(ranks, source.pattern or known.pattern, added, encoding, normalizer(config))
     name = "files/ranks.tiktoken"
-    portable = Portable({**source.model_dump(exclude_none=True), "file": name}, {name: path})
-    return Opened(model, portable, {"eos": _END_OF_TEXT} if _END_OF_TEXT in known.special_tokens else {})
+    exported = SourceFiles({**source.model_dump(exclude_none=True), "file": name}, {name: path})
+    roles = {"eos": _END_OF_TEXT} if _END_OF_TEXT in known.special_tokens else {}
+    chat_format = _CHAT_FORMATS.get(encoding)
+    if chat_format == "openai" and config.added_tokens:  # then it is some other model's tokenizer
+        chat_format = None
+    return LoadedSource(model, exported, roles, chat_format=chat_format, maker_file=path)
 
 
 def _cached_download(encoding: Published, fetcher: Fetcher) -> Path:

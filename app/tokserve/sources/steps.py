@@ -6,7 +6,8 @@ from typing import Any
 import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers
 
-from tokserve.config.model import Replacement, TokenizerConfig
+from tokserve.sources.base import SourceConfig
+from tokserve.sources.keys import Replacement
 
 
 def _bert_normalizer(*, clean: bool = False, strip_accents: bool = False) -> Any:
@@ -30,7 +31,7 @@ _PRE_TOKENIZERS: dict[str, Callable[[], Any]] = {
 _DECODERS: dict[str | None, Callable[[], Any]] = {"byte_level": decoders.ByteLevel, "metaspace": decoders.Metaspace}
 
 
-def normalizer(config: TokenizerConfig, *following: Any) -> Any:
+def normalizer(config: SourceConfig, *following: Any) -> Any:
     """The YAML's steps and then `following`, as one; None if there are none."""
     steps = [
         normalizers.Replace(tokenizers.Regex(step.replace), step.with_)
@@ -42,7 +43,7 @@ def normalizer(config: TokenizerConfig, *following: Any) -> Any:
     return normalizers.Sequence(steps) if len(steps) > 1 else next(iter(steps), None)
 
 
-def apply_steps(tokenizer: tokenizers.Tokenizer, config: TokenizerConfig, pre_tokenizer: str | None) -> None:
+def apply_steps(tokenizer: tokenizers.Tokenizer, config: SourceConfig, pre_tokenizer: str | None) -> None:
     """The YAML's normalizer runs before the source's own; a pre-tokenizer replaces the source's."""
     own = tokenizer.normalizer
     if pre_tokenizer == "bert" and own is None:

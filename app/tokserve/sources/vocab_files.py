@@ -1,26 +1,50 @@
-"""Sources that are bare vocabulary files: bpe, wordpiece, word_level and sentencepiece."""
+"""Sources that are bare vocabulary files: bpe, wordpiece and word_level."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import tokenizers
 from tokenizers import decoders, models
 
-from tokserve.config.model import TokenizerConfig
 from tokserve.core.vocabulary import MAX_ID
 from tokserve.engines.huggingface import HuggingFaceModel
-from tokserve.engines.spm import SentencePieceModel
 from tokserve.errors import LoadError, quote
-from tokserve.sources.files import file_error, numbered_lines, read_bytes, read_json, read_text
-from tokserve.sources.opened import Opened, Portable
-from tokserve.sources.steps import apply_steps, normalizer
+from tokserve.sources.base import LoadedSource, Source, SourceConfig, SourceFiles
+from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import file_error, numbered_lines, read_json, read_text
+from tokserve.sources.keys import File
+from tokserve.sources.steps import apply_steps
 
 _USUAL_UNKNOWNS = ("[UNK]", "<unk>")
 _JSON_START = re.compile(r'\s*\{\s*"[^\n]*"\s*:')
 
 
-def open_bpe(vocab_file: Path, merges_file: Path, config: TokenizerConfig) -> Opened:
+class BpeSource(Source):
+    type: Literal["bpe"]
+    vocab: File
+    merges: File
+
+    file_keys = ("vocab", "merges")
+    takes_pre_tokenizer = True
+
+    def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
+        return open_bpe(fetcher.file(self.vocab), fetcher.file(self.merges), config)
+
+
+class WordSource(Source):
+    type: Literal["wordpiece", "word_level"]
+    vocab: File
+
+    file_keys = ("vocab",)
+    takes_pre_tokenizer = True
+
+    def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
+        return open_words(self.type, fetcher.file(self.vocab), config)
+
+
+def open_bpe(vocab_file: Path, merges_file: Path, config: SourceConfig) -> LoadedSource:
     vocab = read_vocab(vocab_file)
     splitter = config.pre_tokenizer or _evident_splitter(vocab)
     # Without an unknown token the library drops what it cannot spell. Bytes can spell anything.
@@ -28,10 +52,10 @@ def open_bpe(vocab_file: Path, merges_file: Path, config: TokenizerConfig) -> Op
     unknown = None if spells_all else _unknown_token(vocab, config, required=splitter != "byte_level")
     tokenizer = tokenizers.Tokenizer(models.BPE(vocab, _read_merges(merges_file, vocab), unk_token=unknown))
     apply_steps(tokenizer, config, splitter)
-    return _opened(tokenizer, "bpe", unknown, vocab=vocab_file, merges=merges_file)
+    return _loaded(tokenizer, "bpe", unknown, vocab=vocab_file, merges=merges_file)
 
 
-def open_words(kind: str, vocab_file: Path, config: TokenizerConfig) -> Opened:
+def open_words(kind: str, vocab_file: Path, config: SourceConfig) -> LoadedSource:
     vocab = read_vocab(vocab_file)
     unknown = _unknown_token(vocab, config, required=True)
     if kind == "wordpiece":
@@ -40,16 +64,7 @@ def open_words(kind: str, vocab_file: Path, config: TokenizerConfig) -> Opened:
     else:
         tokenizer = tokenizers.Tokenizer(models.WordLevel(vocab, unk_token=unknown))
     apply_steps(tokenizer, config, config.pre_tokenizer or ("bert" if kind == "wordpiece" else "whitespace"))
-    return _opened(tokenizer, kind, unknown, vocab=vocab_file)
-
-
-def open_sentencepiece(file: Path, config: TokenizerConfig) -> Opened:
-    try:
-        model = SentencePieceModel(read_bytes(file), normalizer(config))
-    except (RuntimeError, ValueError):
-        raise file_error(file, None, "this is no SentencePiece model. Name the binary .model file.") from None
-    name = "files/tokenizer.model"
-    return Opened(model, Portable({"type": "sentencepiece", "model": name}, {name: file}), model.roles())
+    return _loaded(tokenizer, kind, unknown, vocab=vocab_file)
 
 
 def read_vocab(path: Path) -> dict[str, int]:
@@ -116,7 +131,7 @@ def _evident_splitter(vocab: dict[str, int]) -> str:
     raise LoadError("Its vocabulary does not show how text is split. Set pre_tokenizer in the YAML.")
 
 
-def _unknown_token(vocab: dict[str, int], config: TokenizerConfig, *, required: bool) -> str | None:
+def _unknown_token(vocab: dict[str, int], config: SourceConfig, *, required: bool) -> str | None:
     named = config.special_tokens.get("unk")
     token = next((token for token in ([named] if named else _USUAL_UNKNOWNS) if token in vocab), None)
     if token is None and required:
@@ -125,7 +140,7 @@ def _unknown_token(vocab: dict[str, int], config: TokenizerConfig, *, required: 
     return token
 
 
-def _opened(tokenizer: tokenizers.Tokenizer, kind: str, unknown: str | None, **files: Path) -> Opened:
+def _loaded(tokenizer: tokenizers.Tokenizer, kind: str, unknown: str | None, **files: Path) -> LoadedSource:
     names = {key: f"files/{key}{'.json' if path.suffix == '.json' else '.txt'}" for key, path in files.items()}
-    portable = Portable({"type": kind, **names}, {names[key]: path for key, path in files.items()})
-    return Opened(HuggingFaceModel(tokenizer), portable, {"unk": unknown} if unknown else {})
+    exported = SourceFiles({"type": kind, **names}, {names[key]: path for key, path in files.items()})
+    return LoadedSource(HuggingFaceModel(tokenizer), exported, {"unk": unknown} if unknown else {})

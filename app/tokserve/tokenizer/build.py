@@ -15,8 +15,8 @@ from tokserve.engines.engine import Engine
 from tokserve.errors import RequestError
 from tokserve.logs import log
 from tokserve.schemas.options import resolve
-from tokserve.sources.files import Fetcher, read_text
-from tokserve.sources.opening import open_source
+from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import read_text
 from tokserve.tokenizer.chats import Chats
 from tokserve.tokenizer.loaded import Tokenizer
 from tokserve.tokenizer.tokens import build_vocabulary, id_of, ids_of
@@ -33,29 +33,29 @@ _OPTIONS_THAT_LEAVE_IDS = {
 
 def build_tokenizer(declaration: Declaration, fetcher: Fetcher) -> Tokenizer:
     config = declaration.config
-    opened = open_source(config, fetcher)
-    vocabulary = build_vocabulary(config, opened)
+    source = config.source.open(config, fetcher)
+    vocabulary = build_vocabulary(config, source)
     ids = vocabulary.ids
     shaper = Shaper(
         vocabulary,
-        _template(config, vocabulary) or opened.model.template,
-        config.model_max_length or opened.model_max_length,
+        _template(config, vocabulary) or source.model.template,
+        config.model_max_length or source.model_max_length,
         id_of(config.force_last_token, ids, "force_last_token") if config.force_last_token else None,
     )
-    sides = EncodeOptions(padding_side=opened.padding_side, truncation_side=opened.truncation_side)
-    defaults = resolve(config.defaults, sides)
+    sides = EncodeOptions(padding_side=source.padding_side, truncation_side=source.truncation_side)
+    defaults = resolve(config.defaults, resolve(source.defaults, sides))
     whole_input = {token: id_of(token, ids, "whole_input_tokens") for token in config.whole_input_tokens}
     decode_rules = _decode_rules(config, vocabulary)
     chat_templates = {
         name: value if is_template_text(value) else read_text(fetcher.file(value))
         for name, value in config.chat_templates().items()
-    } or opened.chat_templates
+    } or source.chat_templates
     chats = Chats(declaration.name, chat_templates, vocabulary, declared=bool(config.chat_template))
     control = vocabulary.special.copy()
-    if opened.model.unknown_id is not None:
-        control[opened.model.unknown_id] = False
+    if source.model.unknown_id is not None:
+        control[source.model.unknown_id] = False
 
-    engine = Engine(opened.model.reference(vocabulary), vocabulary, shortcuts=config.engine == "auto")
+    engine = Engine(source.model.reference(vocabulary), vocabulary, shortcuts=config.engine == "auto")
     if warning := defaults_problem(shaper, defaults):
         log(logging.WARNING, f"Requests that rely on its defaults will fail: {warning}", tokenizer=declaration.name)
     return Tokenizer(
@@ -66,13 +66,14 @@ def build_tokenizer(declaration: Declaration, fetcher: Fetcher) -> Tokenizer:
         shaper=shaper,
         decode_rules=decode_rules,
         whole_input=whole_input,
-        unknown_id=opened.model.unknown_id,
+        unknown_id=source.model.unknown_id,
         control=control,
         encode_defaults=defaults,
-        decode_defaults=resolve(config.defaults, DecodeOptions()),
+        decode_defaults=resolve(config.defaults, resolve(source.defaults, DecodeOptions())),
         chat_templates=chat_templates,
         chats=chats,
-        portable=opened.portable,
+        source_files=source.files,
+        warnings=source.warnings,
         fingerprint=_fingerprint(engine, shaper, defaults, whole_input, chat_templates),
     )
 

@@ -19,7 +19,7 @@ from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.engine import Engine
 from tokserve.errors import Code, RequestError, quote
 from tokserve.settings import Limits
-from tokserve.sources.opened import Portable
+from tokserve.sources.base import SourceFiles
 from tokserve.tokenizer.chats import Chats
 
 
@@ -41,7 +41,9 @@ class Tokenizer:
     chat_templates: Mapping[str, str]
     """By name: the Jinja text."""
     chats: Chats
-    portable: Portable
+    source_files: SourceFiles
+    warnings: tuple[str, ...]
+    """About its source, for `tokserve check`."""
     fingerprint: str
 
     @cached_property

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from tokserve.config.model import AddedTokenConfig, TokenizerConfig
+from tokserve.config.model import TokenizerConfig
 from tokserve.core.vocabulary import AddedToken, Vocabulary
 from tokserve.errors import LoadError, quote
-from tokserve.sources.opened import Opened
+from tokserve.sources.base import LoadedSource
+from tokserve.sources.keys import AddedTokenConfig
 
 
-def build_vocabulary(config: TokenizerConfig, opened: Opened) -> Vocabulary:
-    base = opened.model.spellings()
-    added = {token.text: token for token in opened.model.added}
+def build_vocabulary(config: TokenizerConfig, source: LoadedSource) -> Vocabulary:
+    base = source.model.spellings()
+    added = {token.text: token for token in source.model.added}
     ids = {token: token_id for token_id, token in base.items()} | {text: token.id for text, token in added.items()}
     taken = {*base, *ids.values()}
 
@@ -29,7 +30,7 @@ def build_vocabulary(config: TokenizerConfig, opened: Opened) -> Vocabulary:
         token = added.get(text) or AddedToken(text, id_of(text, ids, key), matched=matched)
         added[text] = replace(token, special=True, matched=token.matched or matched)
 
-    roles = {role: text for role, text in (opened.roles | config.special_tokens).items() if text is not None}
+    roles = {role: text for role, text in (source.roles | config.special_tokens).items() if text is not None}
     for role, text in roles.items():
         # The published file decides what is matched, so a role that only the source gives changes no ids.
         make_special(text, f"special_tokens.{role}", matched=role in config.special_tokens)

@@ -1,0 +1,105 @@
+"""What every source format takes, does and yields."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from pydantic import ValidationInfo, field_validator
+
+from tokserve.core.options import Side
+from tokserve.engines.base import Model
+from tokserve.errors import LoadError
+from tokserve.schemas.catalog import OptionDefaults
+from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import Snapshot, read_bytes
+from tokserve.sources.keys import AddedTokenConfig, NormalizerStep, Section, Token
+
+ChatFormatName: TypeAlias = Literal["jinja", "mistral", "harmony", "openai"]
+
+
+class SourceFiles:
+    """What an export holds: by name, each file's path or its contents; and the YAML `source` that names them."""
+
+    def __init__(self, source: dict[str, Any], files: Mapping[str, Path | bytes]) -> None:
+        self.source = source
+        self.files = files
+        self._paths = [file for file in files.values() if isinstance(file, Path)]
+        self._snapshot = Snapshot(self._paths)
+
+    def read(self) -> dict[str, bytes] | None:
+        """None if the files are no longer those that were loaded."""
+        try:
+            contents = {name: read_bytes(file) if isinstance(file, Path) else file for name, file in self.files.items()}
+        except LoadError:
+            return None
+        return contents if self._snapshot.matches(self._paths) else None
+
+
+@dataclass(frozen=True)
+class LoadedSource:
+    model: Model
+    files: SourceFiles
+    roles: dict[str, str] = field(default_factory=dict)
+    model_max_length: int | None = None
+    padding_side: Side = "right"
+    truncation_side: Side = "right"
+    chat_templates: dict[str, str] = field(default_factory=dict)
+    defaults: OptionDefaults = field(default_factory=OptionDefaults)
+    """The encode and decode options that the files set. The YAML's `defaults` override them."""
+    warnings: tuple[str, ...] = ()
+    """For `tokserve check`."""
+    chat_format: ChatFormatName | None = None
+    """The format to use if the YAML names none and there is no template."""
+    maker_file: Path | None = None
+    """The vocabulary as its maker's chat library reads it."""
+
+
+class Source(Section):
+    """A source format. Its fields are the keys under `source`."""
+
+    type: str
+    file_keys: ClassVar[tuple[str, ...]] = ("file",)
+    """The keys that name a file."""
+    takes_pre_tokenizer: ClassVar[bool] = False
+
+    @classmethod
+    def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
+        """The `source` for a file that begins with `head`, if it is of this format."""
+        return None
+
+    @abstractmethod
+    def open(self, config: "SourceConfig", fetcher: Fetcher) -> LoadedSource: ...
+
+    def local_files(self) -> list[Path]:
+        """The files on this machine that it is built from, whether or not they exist."""
+        locations = (getattr(self, key) for key in self.file_keys)
+        return [Path(location) for location in locations if location and Path(location).is_absolute()]
+
+
+class SourceConfig(Section):
+    """The keys of a tokenizer's YAML that bear on how its source is opened."""
+
+    source: Source
+    normalizer: list[NormalizerStep] = []
+    pre_tokenizer: Literal["byte_level", "metaspace", "whitespace", "bert"] | None = None
+    special_tokens: dict[Token, Token | None] = {}
+    added_tokens: list[AddedTokenConfig] = []
+
+    @field_validator("pre_tokenizer")
+    @classmethod
+    def _source_can_be_split(cls, value: str, info: ValidationInfo) -> str:
+        if (source := info.data.get("source")) and not source.takes_pre_tokenizer:
+            raise ValueError(f"A {source.type} source splits text by its own rules. Remove this key.")
+        return value
+
+    @field_validator("added_tokens")
+    @classmethod
+    def _added_once(cls, tokens: list[AddedTokenConfig]) -> list[AddedTokenConfig]:
+        seen: dict[str | int, int] = {}
+        for index, token in enumerate(tokens):
+            for value in (token.text, token.id):
+                if value is not None and seen.setdefault(value, index) != index:
+                    raise ValueError(f"Entries {seen[value]} and {index} both have {value!r}. Change one.")
+        return tokens

@@ -1,0 +1,27 @@
+"""The table of source formats. A new format is a module with a subclass of `Source`, and a row here."""
+
+from pathlib import Path
+from typing import Any
+
+from tokserve.sources.base import Source
+from tokserve.sources.files import read_bytes
+from tokserve.sources.pretrained import PretrainedSource
+from tokserve.sources.rank_files import TiktokenSource
+from tokserve.sources.spm_files import SentencePieceSource
+from tokserve.sources.vocab_files import BpeSource, WordSource
+
+FORMATS: tuple[type[Source], ...] = (
+    PretrainedSource,
+    BpeSource,
+    WordSource,
+    TiktokenSource,
+    SentencePieceSource,
+)
+
+_HEAD_BYTES = 4096
+
+
+def recognize(path: Path) -> dict[str, Any] | None:
+    """The YAML `source` of the first format that knows this file by its first bytes."""
+    head = read_bytes(path, _HEAD_BYTES)
+    return next(filter(None, (kind.recognize(path, head) for kind in FORMATS)), None)
