@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 INSTALL := $(PIP_INSTALL) --editable
 
-.PHONY: serve test test-slow lint format bench soak scaling constraints
+.PHONY: serve test test-slow lint format generate bench soak scaling constraints
 
 serve: .venv/.installed  ## Serve the packaged configs. Flags go in ARGS.
 	$(BIN)/tokserve serve $(ARGS)
@@ -24,6 +24,9 @@ format: .venv/.installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+generate: .venv/.installed-dev  ## Write openapi.json and the client's types from the schemas.
+	$(BIN)/python -m scripts.generate
+
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
@@ -42,6 +45,8 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	@# The fast WordPiece engine. Where it has no wheel, as on Alpine, the reference serves in its place.
+	-$(INSTALL) '.[wordpiece]' --only-binary nanotoken
 	touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python

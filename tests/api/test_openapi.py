@@ -1,7 +1,4 @@
-"""openapi.json is current, fit for code generators, and true to what the server does.
-
-To regenerate it: `.venv/bin/python -m tests.api.test_openapi`
-"""
+"""The OpenAPI document is fit for code generators, and true to what the server does."""
 
 import json
 import re
@@ -9,11 +6,9 @@ import re
 import jsonschema_rs
 import pytest
 
-from tests.support.server import ROOT
 from tokserve.api.factory import create_app
 from tokserve.settings import Settings
 
-FILE = ROOT / "openapi.json"
 JSON = "application/json"
 DOCUMENT = json.loads(json.dumps(create_app(Settings()).openapi()))
 OPERATIONS = [
@@ -66,11 +61,6 @@ def is_typed(schema):
     return "type" in schema
 
 
-def test_the_committed_document_is_current():
-    current = json.loads(FILE.read_bytes()) == DOCUMENT
-    assert current, "openapi.json is out of date. Run: .venv/bin/python -m tests.api.test_openapi"
-
-
 def test_the_server_serves_the_same_document(server):
     assert server.get("/openapi.json") == DOCUMENT
 
@@ -119,7 +109,3 @@ def test_refusals_have_the_documented_answer(server, method, path, operation):
         response = server.http.request(method, path.format(name="gpt2"), content=body)
         assert response.is_client_error, body
         assert_documented(response, operation)
-
-
-if __name__ == "__main__":
-    FILE.write_text(json.dumps(DOCUMENT, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from typing import get_type_hints
+from typing import get_args, get_type_hints
 
 import httpx
 import numpy as np
@@ -28,7 +28,7 @@ from tokserve.client import (
     UnknownTokenizer,
     types,
 )
-from tokserve.schemas import catalog, chat, counting, encoding, options, splitting, streaming, vocab
+from tokserve.schemas import chat, counting, encoding, splitting, streaming, vocab
 
 KEY = "sesame"
 LIMITS = {"batch-size": 6, "body-bytes": 1500, "output-positions": 150, "output-rows": 12, "json-items": 36}
@@ -144,32 +144,34 @@ def test_every_native_route(server, connect):
     assert paths == {path for path in documented if not path.startswith("/compat")}
 
 
+RELEASED_TYPES = """
+Array BatchEncoding ChatOptions Chunk CompareOptions Comparison CountOptions DecodeOptions EncodeOptions Encoding Ids
+Info Limits LookupOptions Messages OffsetUnit Padding Prompt Side SliceOptions SpecialText SpecialToken StreamStep
+TokenizerDetails TokenizerOption TokenizerSummary Truncated Truncation UnknownIds VocabEntry VocabOptions VocabPage
+"""
+
+
+def test_the_released_types_keep_their_names():
+    assert set(RELEASED_TYPES.split()) <= vars(types).keys()
+
+
 @pytest.mark.parametrize(
-    ("typed", "schema", "positional"),
+    ("method", "schema", "other_forms"),
     [
-        (types.EncodeOptions, encoding.EncodeRequest, {"text", "text_pair"}),
-        (types.DecodeOptions, streaming.StreamRequest, {"ids", "state", "final"}),
-        (types.ChatOptions, chat.ChatRequest, {"messages"}),
-        (types.CountOptions, counting.CountRequest, {"text", "texts", "messages", *chat.ChatFields.model_fields}),
-        (types.CompareOptions, options.SpecialTokenFields, set()),
-        (types.SliceOptions, splitting.ChunkRequest, {"text", "max_tokens", "overlap"}),
-        (types.VocabOptions, vocab.VocabQuery, set()),
-        (types.LookupOptions, vocab.LookupRequest, {"tokens", "ids"}),
-        (types.Encoding, encoding.EncodeAnswer, set()),
-        (types.BatchEncoding, encoding.BatchEncodeAnswer, set()),
-        (types.StreamStep, streaming.StreamAnswer, set()),
-        (types.Prompt, chat.ChatAnswer, set()),
-        (types.Truncated, splitting.TruncateAnswer, set()),
-        (types.Comparison, counting.Comparison, set()),
-        (types.VocabPage, vocab.VocabAnswer, set()),
-        (types.VocabEntry, vocab.VocabEntry, set()),
-        (types.TokenizerDetails, catalog.TokenizerDetails, set()),
-        (types.Info, catalog.Info, set()),
-        (types.Limits, catalog.LimitsAnswer, set()),
+        (Client.encode, encoding.EncodeRequest, set()),
+        (Client.decode_stream, streaming.StreamRequest, set()),
+        (Client.chat, chat.ChatRequest, set()),
+        (Client.count, counting.CountRequest, {"texts", "messages", *chat.ChatFields.model_fields}),
+        (Client.compare, counting.CompareRequest, set()),
+        (Client.chunk, splitting.ChunkRequest, {"texts"}),
+        (Client.vocab, vocab.VocabQuery, set()),
+        (Client.tokens_to_ids, vocab.LookupRequest, {"ids"}),
     ],
 )
-def test_its_types_have_the_fields_of_the_schemas(typed, schema, positional):
-    assert get_type_hints(typed).keys() | positional == schema.model_fields.keys()
+def test_a_method_takes_the_fields_of_its_schema(method, schema, other_forms):
+    _, *named, keywords = inspect.signature(method).parameters.values()
+    taken = {parameter.name for parameter in named} | get_type_hints(*get_args(keywords.annotation)).keys()
+    assert taken | other_forms == schema.model_fields.keys() | other_forms
 
 
 def test_the_clients_have_the_same_methods():

@@ -9,6 +9,7 @@ import httpx
 
 from tokserve.client.bodies import JSON, parse_json, to_json
 from tokserve.client.errors import InvalidRequest, ResponseError, TooLarge, error_of
+from tokserve.client.pins import HEADER
 from tokserve.client.session import Steps
 from tokserve.client.types import Limits
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from tokserve.client.calls import HttpSession
 
 _SAMPLES = "overflow_to_sample_mapping"
-_ROW = re.compile(r"\b(texts|text_pairs|ids)\[(\d+)\]")
+_ROW = re.compile(r"\b(texts|text_pairs|ids|conversations)\[(\d+)\]")
 
 
 class Piece(NamedTuple):
@@ -36,6 +37,7 @@ class SplitBatch:
         self._columns = columns
         self._arrays = arrays
         self._size = len(next(iter(columns.values())))
+        self._fingerprint: str | None = None
 
     def joined(self, name: str) -> Steps[list[Any]]:
         pieces = yield from self._send(range(self._size), self._fields)
@@ -84,11 +86,16 @@ class SplitBatch:
         read: Callable[[httpx.Response], dict[str, Any]] = _parse_arrays if self._arrays else parse_json
         accept = "application/x-safetensors" if self._arrays else JSON
         try:
-            return read((yield from self._session.call(self._path, body=body, accept=accept)))
+            response = yield from self._session.call_tokenizer(
+                self._fields.get("tokenizer"), self._path, self._fingerprint, body=body, accept=accept
+            )
         except ResponseError as error:
             if error.param and _ROW.match(error.param):
                 error.param, error.message = (_renumbered(text, rows) for text in (error.param, error.message))
             raise
+        # The first piece pins the rest, so that no batch mixes the ids of two versions.
+        self._fingerprint = response.headers.get(HEADER)
+        return read(response)
 
     def _pads_to_longest(self) -> Steps[bool]:
         padding = self._fields.get("padding")

@@ -17,6 +17,7 @@ from tokserve import __version__
 from tokserve.client.batches import SplitBatch
 from tokserve.client.bodies import JSON, parse_json, to_json
 from tokserve.client.errors import ConnectionFailed, InvalidRequest, error_of
+from tokserve.client.pins import HEADER, Pins
 from tokserve.client.session import Batch, Session, Steps, as_columns
 from tokserve.client.types import Limits
 
@@ -39,6 +40,8 @@ class HttpSession(Session):
         api_key: str | None,
         timeout: float | httpx.Timeout | None,
         retries: int,
+        pins: Pins,
+        uds: str | None,
     ) -> None:
         if not url.lower().startswith(("http://", "https://")):
             raise ValueError("The URL must begin with http:// or https://.")
@@ -48,6 +51,8 @@ class HttpSession(Session):
         self._url = url.rstrip("/")
         self._timeout = timeout
         self._retries = retries
+        self._pins = pins
+        self._uds = uds
         self._headers = {"user-agent": f"tokserve-client/{__version__}"}
         if api_key := (api_key or "").strip():  # one that was read from a file ends in a newline
             if not (api_key.isascii() and api_key.isprintable()):
@@ -58,23 +63,38 @@ class HttpSession(Session):
         """The server's, once a batch has needed them."""
 
     def get(self, path: str, query: Mapping[str, Any] | None = None, *, only: str | None = None) -> Steps[Any]:
-        return parse_json((yield from self.call(path, query=query)), only)
+        if query is None:
+            return parse_json((yield from self.call(path)), only)
+        return parse_json((yield from self.call_tokenizer(query.get("tokenizer"), path, query=query)), only)
 
     def post(self, path: str, body: Mapping[str, Any], *, only: str | None = None) -> Steps[Any]:
-        return parse_json((yield from self.call(path, body=to_json(body))), only)
+        if "tokenizers" in body:  # an answer by several has no fingerprint
+            return parse_json((yield from self.call(path, body=to_json(body))), only)
+        name = body.get("tokenizer", body.get("model"))
+        return parse_json((yield from self.call_tokenizer(name, path, body=to_json(body))), only)
 
     def describe(self, name: str | None) -> Steps[Any]:
-        name = name or self.tokenizer or (yield from self.get("/info", only="default_tokenizer"))
-        if name is None:
+        name = name or self.tokenizer
+        found = name or (yield from self.get("/info", only="default_tokenizer"))
+        if found is None:
             raise InvalidRequest("There is no default tokenizer. Name one.", 422, "invalid_request", "tokenizer")
-        return (yield from self.get(f"/tokenizers/{quote(name, safe='')}"))
+        return parse_json((yield from self.call_tokenizer(name, f"/tokenizers/{quote(found, safe='')}")))
 
     def batch(self, path: str, fields: dict[str, Any], *, arrays: bool = False, **columns: Any) -> Batch:
         return SplitBatch(self, path, fields, as_columns(columns), arrays)
 
     def export(self, name: str | None) -> Steps[bytes]:
         query = self.fields({}, tokenizer=name)
-        return (yield from self.call("/export", query=query, accept="application/zip")).content
+        name = query.get("tokenizer")
+        return (yield from self.call_tokenizer(name, "/export", query=query, accept="application/zip")).content
+
+    def call_tokenizer(
+        self, name: str | None, path: str, fingerprint: str | None = None, **request: Any
+    ) -> Steps[httpx.Response]:
+        """`call`, for a route that one tokenizer answers."""
+        response = yield from self.call(path, fingerprint=self._pins.of(name) or fingerprint, **request)
+        self._pins.check(name, response)
+        return response
 
     def call(
         self,
@@ -83,15 +103,17 @@ class HttpSession(Session):
         body: bytes | None = None,
         query: Mapping[str, Any] | None = None,
         accept: str = JSON,
+        fingerprint: str | None = None,
         retry: bool = True,
     ) -> Steps[httpx.Response]:
         """The successful response to a POST of `body`, or else to a GET."""
+        headers = {"accept": accept, "content-type": JSON if body else None, HEADER: fingerprint}
         request = self._http.build_request(
             "GET" if body is None else "POST",
             self._url + path,
             content=body,
             params=query,
-            headers={**self._headers, "accept": accept, **({} if body is None else {"content-type": JSON})},
+            headers=self._headers | {name: value for name, value in headers.items() if value},
             timeout=self._timeout,
         )
         attempt = 0
@@ -107,7 +129,8 @@ class HttpSession(Session):
                 raise error_of(outcome)
             else:
                 cause = ": ".join(filter(None, [type(outcome).__name__, str(outcome)]))
-                raise ConnectionFailed(f"No answer from {request.url.netloc.decode()} ({cause}).") from outcome
+                address = self._uds or request.url.netloc.decode()
+                raise ConnectionFailed(f"No answer from {address} ({cause}).") from outcome
 
 
 def _wait_before_retry(outcome: httpx.Response | httpx.RequestError, attempt: int) -> float | None:

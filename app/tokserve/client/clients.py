@@ -1,5 +1,6 @@
 """The two clients. Each method is a function of `operations`, run with blocking or with awaited I/O."""
 
+import os
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -9,6 +10,7 @@ import httpx
 
 from tokserve.client import operations
 from tokserve.client.calls import HttpSession
+from tokserve.client.pins import Pins
 from tokserve.client.session import Steps, named_after
 
 P = ParamSpec("P")
@@ -62,12 +64,21 @@ def _awaited(
     return named_after(operation, method)
 
 
+def _socket_path(uds: str | os.PathLike[str] | None, http: object) -> str | None:
+    if uds and http is not None:
+        raise ValueError("Give uds or http, not both. Your own httpx client takes the socket in its transport.")
+    return os.fspath(uds) if uds else None
+
+
 class Client:
     """A connection pool to one server. Keep one and share it among threads.
 
     `tokenizer` is for calls that name none. `timeout` is in seconds, for each request. `retries` is how often a request
     is sent again after 429, 503 or a broken connection. `http` is your own httpx client, for certificates, proxies or
-    headers; it is yours to close.
+    headers; it is yours to close. `uds` is a Unix socket to connect to, in place of the URL's host and port.
+
+    `fingerprint` is the one that every answer must have. With `pin`, each tokenizer must keep the one of its first
+    answer. A call that would get any other raises `TokenizerChanged`.
     """
 
     def __init__(
@@ -79,10 +90,14 @@ class Client:
         timeout: float | httpx.Timeout | None = _TIMEOUT,
         retries: int = _RETRIES,
         http: httpx.Client | None = None,
+        uds: str | os.PathLike[str] | None = None,
+        fingerprint: str | None = None,
+        pin: bool = False,
     ) -> None:
+        uds = _socket_path(uds, http)
         self._owns_http = http is None
-        self._http = http or httpx.Client()
-        self._session = HttpSession(self._http, url, tokenizer, api_key, timeout, retries)
+        self._http = http or httpx.Client(transport=httpx.HTTPTransport(uds=uds) if uds else None)
+        self._session = HttpSession(self._http, url, tokenizer, api_key, timeout, retries, Pins(fingerprint, pin), uds)
 
     def __enter__(self) -> Self:
         return self
@@ -131,10 +146,14 @@ class AsyncClient:
         timeout: float | httpx.Timeout | None = _TIMEOUT,
         retries: int = _RETRIES,
         http: httpx.AsyncClient | None = None,
+        uds: str | os.PathLike[str] | None = None,
+        fingerprint: str | None = None,
+        pin: bool = False,
     ) -> None:
+        uds = _socket_path(uds, http)
         self._owns_http = http is None
-        self._http = http or httpx.AsyncClient()
-        self._session = HttpSession(self._http, url, tokenizer, api_key, timeout, retries)
+        self._http = http or httpx.AsyncClient(transport=httpx.AsyncHTTPTransport(uds=uds) if uds else None)
+        self._session = HttpSession(self._http, url, tokenizer, api_key, timeout, retries, Pins(fingerprint, pin), uds)
 
     async def __aenter__(self) -> Self:
         return self

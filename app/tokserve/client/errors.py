@@ -49,6 +49,10 @@ class UnknownTokenizer(ResponseError):
     """404: the server has no tokenizer of that name."""
 
 
+class TokenizerChanged(ResponseError):
+    """409: the tokenizer's fingerprint is not the pinned one, so its ids may differ from those you hold."""
+
+
 class TooLarge(ResponseError):
     """413: past a limit, and not a batch that could be split."""
 
@@ -67,6 +71,7 @@ class Unavailable(ResponseError):
 _BY_STATUS = {
     400: InvalidRequest,
     401: Unauthorized,
+    409: TokenizerChanged,
     413: TooLarge,
     422: InvalidRequest,
     429: Overloaded,

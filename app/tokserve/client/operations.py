@@ -10,8 +10,7 @@ from tokserve.client import types
 from tokserve.client.calls import HttpSession
 from tokserve.client.errors import ConnectionFailed, ResponseError
 from tokserve.client.session import Session, Steps
-from tokserve.client.types import Ids, Messages
-from tokserve.core.options import Side
+from tokserve.client.types import Ids, Messages, Side
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -1,9 +1,10 @@
-"""The options and the answers, as typed dictionaries. The server's OpenAPI document describes each field."""
+"""The options and the answers, as typed dictionaries. The server's OpenAPI document describes each field.
+
+`make generate` writes this file from the schemas. Do not edit it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, Protocol, TypeAlias, TypedDict
-
-from tokserve.core.options import OffsetUnit, Padding, Side, SpecialText, Truncation, UnknownIds
 
 
 class Array(Protocol):
@@ -15,25 +16,41 @@ class Array(Protocol):
 Ids: TypeAlias = Sequence[int] | Array
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
 
+Side: TypeAlias = Literal["right", "left"]
+SpecialText: TypeAlias = Literal["parse", "text", "error"]
+OffsetUnit: TypeAlias = Literal["char", "utf16", "byte"]
+Padding: TypeAlias = bool | Literal["longest", "max_length", "do_not_pad"]
+Truncation: TypeAlias = bool | Literal["longest_first", "only_first", "only_second", "do_not_truncate"]
+UnknownIds: TypeAlias = Literal["error", "skip", "unk"]
+
 
 class TokenizerOption(TypedDict, total=False):
     tokenizer: str | None
 
 
 class CompareOptions(TypedDict, total=False):
-    add_special_tokens: bool | None
     special_text: SpecialText | None
+    add_special_tokens: bool | None
 
 
-class CountOptions(CompareOptions, TokenizerOption, total=False):
-    pass
+class CountOptions(TypedDict, total=False):
+    tokenizer: str | None
+    special_text: SpecialText | None
+    add_special_tokens: bool | None
 
 
-class SliceOptions(CountOptions, total=False):
+class SliceOptions(TypedDict, total=False):
+    tokenizer: str | None
+    special_text: SpecialText | None
+    add_special_tokens: bool | None
     offset_unit: OffsetUnit | None
 
 
-class EncodeOptions(SliceOptions, total=False):
+class EncodeOptions(TypedDict, total=False):
+    tokenizer: str | None
+    special_text: SpecialText | None
+    add_special_tokens: bool | None
+    offset_unit: OffsetUnit | None
     padding: Padding | None
     truncation: Truncation | None
     max_length: int | None
@@ -50,13 +67,15 @@ class EncodeOptions(SliceOptions, total=False):
     return_offsets_mapping: bool | None
 
 
-class DecodeOptions(TokenizerOption, total=False):
+class DecodeOptions(TypedDict, total=False):
+    tokenizer: str | None
     skip_special_tokens: bool | None
     clean_up_tokenization_spaces: bool | None
     unknown_ids: UnknownIds | None
 
 
-class ChatOptions(TokenizerOption, total=False):
+class ChatOptions(TypedDict, total=False):
+    tokenizer: str | None
     special_text: SpecialText | None
     tools: Sequence[Mapping[str, Any]] | None
     documents: Sequence[Mapping[str, Any]] | None
@@ -66,14 +85,16 @@ class ChatOptions(TokenizerOption, total=False):
     chat_template_kwargs: Mapping[str, Any] | None
 
 
-class VocabOptions(TokenizerOption, total=False):
+class VocabOptions(TypedDict, total=False):
+    tokenizer: str | None
     offset: int | None
     limit: int | None
     search: str | None
     special: bool | None
 
 
-class LookupOptions(TokenizerOption, total=False):
+class LookupOptions(TypedDict, total=False):
+    tokenizer: str | None
     unknown: Literal["null", "unk"] | None
 
 
@@ -124,8 +145,12 @@ class Chunk(TypedDict):
     count: int
 
 
-class Truncated(Chunk):
+class Truncated(TypedDict):
     tokenizer: str
+    text: str
+    start: int
+    end: int
+    count: int
     truncated: bool
 
 
@@ -165,7 +190,12 @@ class SpecialToken(TypedDict):
     id: int
 
 
-class TokenizerDetails(TokenizerSummary):
+class TokenizerDetails(TypedDict):
+    name: str
+    aliases: list[str]
+    description: str
+    state: Literal["unloaded", "loading", "loaded", "failed"]
+    default: bool
     tokenizer: str
     base_size: int
     total_size: int

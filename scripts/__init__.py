@@ -1,0 +1,1 @@
+"""Tools for working on tokserve. None is part of the package."""
