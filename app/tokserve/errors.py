@@ -18,6 +18,7 @@ class Code(StrEnum):
     METHOD_NOT_ALLOWED = "method_not_allowed"
     REQUEST_TIMEOUT = "request_timeout"
     TOO_LARGE = "too_large"
+    UNSUPPORTED_ENCODING = "unsupported_encoding"
     INVALID_REQUEST = "invalid_request"
     UNKNOWN_ID = "unknown_id"
     NO_PAD_TOKEN = "no_pad_token"

@@ -1,6 +1,5 @@
 """What the container or the host gives this process: cores, memory, and a folder shared with the other workers."""
 
-import contextlib
 import ctypes
 import os
 import sys
@@ -77,13 +76,6 @@ def share_one_heap() -> None:
     """glibc gives each thread a heap of its own, and so each would grow to the largest request that it has met."""
     if mallopt := getattr(_libc(), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
-
-
-def lower_thread_priority() -> None:
-    """So that the event loop gets the core first. Only on Linux is niceness a thread's own."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            os.nice(12)
 
 
 @cache

@@ -1,21 +1,20 @@
-"""Decides where a request's work runs, and whether it runs at all.
+"""Decides from a request's `Cost` where its operation runs, and whether it runs at all.
 
-Work begins on the event loop, where small requests finish. An operation declares memory before it uses it; once
-that passes what it was granted, it is abandoned and started again in a lane of the thread pool. There are two
-lanes, so that middling requests never wait behind huge ones.
+Quick work runs at once on the event loop. The rest runs in a thread, in one of two lanes, so that medium requests
+never wait behind huge ones.
 """
 
 import asyncio
-import threading
-from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
+from typing import TypeAlias
 
 from tokserve import machine
-from tokserve.api.errors import CallerGone
+from tokserve.api.errors import overloaded
+from tokserve.api.lanes import Lane
 from tokserve.api.metrics import Metrics
-from tokserve.core.budget import Use
+from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError, TooLarge
 from tokserve.registry import Entry, Registry
 from tokserve.service.context import Context
@@ -23,102 +22,52 @@ from tokserve.service.formats import Document
 from tokserve.settings import MIB, Limits
 from tokserve.tokenizer import Tokenizer
 
-# About a millisecond of ordinary work on any engine, which is when a thread starts to pay for itself.
-_INLINE = 4 * MIB
-_MIDDLING = 64 * MIB
+Job: TypeAlias = Callable[[], Document]
+
+INLINE_SECONDS = 0.002
+"""Below this, the move to a thread would cost a large part of the work."""
+_MEDIUM = Cost(64 * MIB, 0.1)
 # After this much work in one turn of the event loop, the rest waits for the next, so that probes get in between.
 _TURN_SECONDS = 0.003
 
 
-class _Outgrown(BaseException):
-    """Not an Exception, so that no operation can swallow it."""
+class NotLoaded(Exception):
+    """Raised from an estimate, which is made again once the tokenizer is there."""
 
-
-class _NotLoaded(BaseException):
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
 
 
-class Lane:
-    """Bounds the running jobs by count and by memory. The rest wait in turn, briefly."""
-
-    def __init__(self, name: str, limits: Limits, memory: int, largest_job: int) -> None:
-        self.name = name
-        self.largest_job = largest_job
-        self._limits = limits
-        self._free_slots = limits.max_running
-        self._free_memory = memory
-        self._lock = threading.Lock()  # a running job takes more memory from its own thread
-        self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
-
-    def take(self, memory: int, slots: int = 0) -> bool:
-        with self._lock:
-            if memory > self._free_memory or slots > self._free_slots:
-                return False
-            self._free_memory -= memory
-            self._free_slots -= slots
-            return True
-
-    def give_back(self, memory: int, slots: int = 0) -> None:
-        with self._lock:
-            self._free_memory += memory
-            self._free_slots += slots
-        while self._waiting and self.take(self._waiting[0][0], slots=1):
-            self._waiting.popleft()[1].set_result(None)
-
-    async def enter(self, memory: int, hang_up: Callable[[], Awaitable[object]]) -> None:
-        """Take a slot and memory. `hang_up` completes when the caller has gone."""
-        if not self._waiting and self.take(memory, slots=1):
-            return
-        if len(self._waiting) >= self._limits.max_queued:
-            raise _overloaded()
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiting.append((memory, turn))
-        gone = asyncio.ensure_future(hang_up())
-        try:
-            await asyncio.wait((turn, gone), timeout=self._limits.queue_timeout, return_when=asyncio.FIRST_COMPLETED)
-            if gone.done():
-                raise CallerGone
-            if not turn.done():
-                raise _overloaded()
-        except BaseException:
-            if turn.done():
-                self.give_back(memory, slots=1)
-            else:
-                self._waiting.remove((memory, turn))
-                self.give_back(0)  # those behind it may fit
-            raise
-        finally:
-            gone.cancel()
-
-
 class RequestContext(Context):
-    """The context of an operation that must not block, nor use more memory than it was granted."""
+    """The context of an operation that must not block the server, nor take memory that others have reserved."""
 
-    __slots__ = ("_by_use", "awaited", "granted", "lane", "needed")
+    __slots__ = ("_admission", "awaited", "extra", "lane", "queued", "reserved", "running")
 
-    def __init__(self, registry: Registry, limits: Limits, chosen: str | None, granted: int) -> None:
-        super().__init__(registry, limits, chosen)
-        self._by_use = [0, 0, 0, 0]
-        self.needed = 0
-        self.granted = granted
-        self.lane: Lane | None = None
+    def __init__(self, registry: Registry, admission: "Admission", chosen: str | None) -> None:
+        super().__init__(registry, admission.limits, chosen)
+        self._admission = admission
         self.awaited: tuple[Entry, ...] = ()
+        self.running = False
+        self.lane: Lane | None = None
+        self.queued = 0.0
+        """Seconds that it waited for its lane."""
+        self.reserved = 0
+        """Bytes that it has from its lane."""
+        self.extra = 0
+        """Bytes that it has from the large lane, because the estimate was too low."""
 
-    def hold(self, use: Use, memory: int) -> None:
-        if (more := memory - self._by_use[use]) <= 0:
-            return
-        self._by_use[use] = memory
-        self.needed = needed = self.needed + more
-        if needed > self.granted:
-            lane = self.lane
-            if lane is None or needed > lane.largest_job or not lane.take(needed - self.granted):
-                raise _Outgrown
-            self.granted = needed
+    def check_memory(self, size: int) -> None:
+        admission = self._admission
+        if size > admission.medium.largest_job:
+            admission.refuse_if_impossible(size)
+            if self.running and (more := size - self.reserved - self.extra) > 0:
+                if not admission.large.take(more):
+                    raise overloaded()
+                self.extra += more
 
     def _load(self, entry: Entry) -> Tokenizer:
-        if entry not in self.awaited:
-            raise _NotLoaded(entry)
+        if entry not in self.awaited and not self.running:
+            raise NotLoaded(entry)
         if entry.tokenizer is None and entry.error is None:
             message = f"The tokenizer {entry.name!r} is still loading. Try again shortly, or give it `preload: true`."
             raise RequestError(Code.TOKENIZER_UNAVAILABLE, message, "tokenizer")
@@ -126,100 +75,107 @@ class RequestContext(Context):
 
 
 class Admission:
+    """For one event loop."""
+
     def __init__(self, limits: Limits, metrics: Metrics) -> None:
-        self._limits = limits
+        self.limits = limits
         self._metrics = metrics
         eighth = limits.max_memory_bytes // 8
         self.body_memory = eighth
-        self._middling = Lane("middling", limits, eighth, min(_MIDDLING, eighth // limits.max_running))
-        self._large = Lane("large", limits, 6 * eighth, 6 * eighth)
-        self._inline = min(_INLINE, self._large.largest_job)
-        self._pool = ThreadPoolExecutor(2 * limits.max_running, "work", initializer=machine.lower_thread_priority)
+        # "middling" is the released label of the metrics.
+        self.medium = Lane("middling", limits, eighth, min(_MEDIUM.bytes, eighth // limits.max_running))
+        self.large = Lane("large", limits, 6 * eighth, 6 * eighth)
+        self._pool = ThreadPoolExecutor(2 * limits.max_running, "work")
         self._spent_this_turn = 0.0
 
-    def context(self, registry: Registry, chosen: str | None) -> RequestContext:
-        return RequestContext(registry, self._limits, chosen, self._inline)
+    def lane_for(self, cost: Cost) -> Lane | None:
+        """None is the event loop."""
+        if cost.bytes <= self.medium.largest_job and cost.seconds <= _MEDIUM.seconds:
+            return None if cost.seconds <= INLINE_SECONDS else self.medium
+        self.refuse_if_impossible(cost.bytes)
+        return self.large
 
-    async def run(
-        self, job: Callable[[], Document], context: RequestContext, hang_up: Callable[[], Awaitable[object]]
-    ) -> Document:
-        """The job's answer. It counts against the memory of its lane until `release`."""
+    def refuse_if_impossible(self, memory: int) -> None:
+        if memory > self.large.largest_job:
+            what, setting = "The memory that this request may need, in bytes,", "three quarters of max_memory_bytes"
+            raise TooLarge(what, memory, setting, self.large.largest_job, "Send less at once, or ask for fewer fields.")
+
+    async def estimate(self, estimate: Callable[[], Cost], context: RequestContext) -> Cost:
+        """Waits for the tokenizers that the estimate asks for."""
         while True:
             try:
-                if context.needed > self._inline:
-                    return await self._run_in_lane(job, context, hang_up)
-                if self._spent_this_turn > _TURN_SECONDS:
-                    await self._await_turn()
-                return self._run_inline(job)
-            except _Outgrown:
-                continue
-            except _NotLoaded as missing:
+                return estimate()
+            except NotLoaded as missing:
                 entry = missing.entry
             context.awaited += (entry,)
-            await asyncio.wait([asyncio.wrap_future(entry.start_loading())], timeout=self._limits.load_timeout + 5)
+            await asyncio.wait([asyncio.wrap_future(entry.start_loading())], timeout=self.limits.load_timeout + 5)
 
-    def release(self, context: RequestContext) -> None:
-        if context.lane:
-            context.lane.give_back(context.granted)
-            context.lane = None
+    async def run(
+        self, job: Job, cost: Cost, context: RequestContext, hang_up: Callable[[], Awaitable[object]]
+    ) -> Document:
+        """The job's answer. It counts against the memory of its lane until `release`."""
+        if (lane := self.lane_for(cost)) is None:
+            await self._await_turn()
+            return self.run_inline(job, context)
+        started = perf_counter()
+        try:
+            await lane.enter(cost.bytes, hang_up)
+        finally:
+            context.queued = perf_counter() - started
+            self._metrics.queued(lane.name, context.queued)
+        context.lane, context.reserved, context.running = lane, cost.bytes, True
+        kept = 0
+        try:
+            document = await asyncio.get_running_loop().run_in_executor(self._pool, self._run_in_thread, job, context)
+            kept = min(sum(map(len, document.parts)), context.reserved)
+            return document
+        finally:
+            lane.give_back(context.reserved - kept, slots=1)
+            context.reserved = kept
+            self._release_extra(context)
 
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+    @property
+    def turn_is_spent(self) -> bool:
+        return self._spent_this_turn > _TURN_SECONDS
 
-    def _run_inline(self, job: Callable[[], Document]) -> Document:
-        if not self._spent_this_turn:
-            asyncio.get_running_loop().call_soon(self._begin_turn)
+    def run_inline(self, job: Job, context: RequestContext) -> Document:
+        context.running = True
         started = perf_counter()
         try:
             return job()
         finally:
-            self._spent_this_turn += perf_counter() - started
+            self.spend(perf_counter() - started)
+            if context.extra:
+                self._release_extra(context)
+
+    def spend(self, seconds: float) -> None:
+        """Counts work that was done on the event loop."""
+        if not self._spent_this_turn:
+            asyncio.get_running_loop().call_soon(self._begin_turn)
+        self._spent_this_turn += seconds
+
+    def release(self, context: RequestContext) -> None:
+        if context.lane:
+            context.lane.give_back(context.reserved)
+            context.lane = None
+
+    def _release_extra(self, context: RequestContext) -> None:
+        self.large.give_back(context.extra)
+        context.extra = 0
+
+    def _run_in_thread(self, job: Job, context: RequestContext) -> Document:
+        try:
+            return job()
+        finally:
+            if context.lane is self.large or context.extra:
+                machine.return_free_memory()
 
     def _begin_turn(self) -> None:
         self._spent_this_turn = 0.0
 
     async def _await_turn(self) -> None:
-        deadline = perf_counter() + self._limits.queue_timeout
-        while self._spent_this_turn > _TURN_SECONDS:
+        deadline = perf_counter() + self.limits.queue_timeout
+        while self.turn_is_spent:
             if perf_counter() > deadline:
-                raise _overloaded()
+                raise overloaded()
             await asyncio.sleep(0)
-
-    async def _run_in_lane(
-        self, job: Callable[[], Document], context: RequestContext, hang_up: Callable[[], Awaitable[object]]
-    ) -> Document:
-        needed = context.needed
-        lane = self._middling if needed <= self._middling.largest_job else self._large
-        if needed > lane.largest_job:
-            what, setting = "The memory that this request may need, in bytes,", "three quarters of max_memory_bytes"
-            raise TooLarge(what, needed, setting, lane.largest_job, "Send less at once, or ask for fewer fields.")
-        queued = perf_counter()
-        try:
-            await lane.enter(needed, hang_up)
-        finally:
-            self._metrics.queued(lane.name, perf_counter() - queued)
-        context.lane, context.granted = lane, needed
-        kept = 0
-        try:
-            work = _tidily if lane is self._large else _plainly
-            document = await asyncio.get_running_loop().run_in_executor(self._pool, work, job)
-            kept = sum(map(len, document.parts))
-            return document
-        finally:
-            lane.give_back(context.granted - kept, slots=1)
-            context.granted = kept
-
-
-def _plainly(job: Callable[[], Document]) -> Document:
-    return job()
-
-
-def _tidily(job: Callable[[], Document]) -> Document:
-    try:
-        return job()
-    finally:
-        machine.return_free_memory()
-
-
-def _overloaded() -> RequestError:
-    return RequestError(Code.OVERLOADED, "The server is at capacity. Retry after the time in Retry-After.")

@@ -1,90 +1,137 @@
 """Receiving request bodies within limits of size, time and memory."""
 
 import asyncio
+import zlib
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from time import monotonic
-from typing import Any
 
-from starlette.types import Receive
+from starlette.requests import ClientDisconnect, Request
 
 from tokserve.api.errors import CallerGone
-from tokserve.errors import Code, RequestError, TooLarge
+from tokserve.errors import Code, RequestError, TooLarge, quote
 from tokserve.settings import Limits
 
 # A body this small is no more than the connection's own buffers, and is never turned away.
 _UNCOUNTED = 2**16
+# An upload that takes longer than this over that many bytes has stalled, and gives way when memory is short.
+_STALLED_SECONDS = 0.5
+_UNPACKED_PIECE = 2**18
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
+
+
+class Upload:
+    """The memory of one request's body, from its first byte until it is answered."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.progressed = monotonic()
+        self.deadline: asyncio.Timeout | None = None
+        """Set while the body is arriving."""
+        self.evicted = False
 
 
 class BodyReader:
-    """Used on the event loop only."""
+    """For one event loop."""
 
     def __init__(self, limits: Limits, memory: int) -> None:
         self._limits = limits
         self._memory = max(memory, limits.max_body_bytes)
-        self._held = 0
-        # One timer for all readers: a timer each would cost a small request a tenth of its time.
-        self._deadlines: dict[asyncio.Task[Any], float] = {}
-        self._sweeping = False
+        self._large: set[Upload] = set()
 
-    async def read(self, receive: Receive, declared_length: bytes | None) -> bytes:
-        """The whole body. Pass it to `release` afterwards."""
-        if declared_length and declared_length.isdigit():
-            self._check_size(int(declared_length))
-        task = asyncio.current_task()
-        assert task
-        self._deadlines[task] = monotonic() + self._limits.body_timeout
-        if not self._sweeping:
-            self._sweep()
+    @contextmanager
+    def upload(self) -> Iterator[Upload]:
+        upload = Upload()
         try:
-            message = await receive()
-            body: bytes = message.get("body", b"")
-            if len(body) > _UNCOUNTED or message.get("more_body") or message["type"] != "http.request":
-                return await self._read_rest(message, receive)
-            self._check_size(len(body))
-            return body
-        except asyncio.CancelledError:
-            if task in self._deadlines or task.uncancel():
-                raise  # not the sweeper's doing
-            remedy = "Send it faster, or raise body_timeout."
-            problem = f"The body did not arrive within {self._limits.body_timeout:g} seconds. {remedy}"
-            raise RequestError(Code.REQUEST_TIMEOUT, problem) from None
+            yield upload
         finally:
-            self._deadlines.pop(task, None)
+            self._large.discard(upload)
 
-    def release(self, body: bytes) -> None:
-        self._held -= _counted(len(body))
-
-    async def _read_rest(self, message: Any, receive: Receive) -> bytes:
-        body = bytearray()
-        held = 0
+    async def read(self, request: Request, upload: Upload) -> bytes:
+        """The whole body, unpacked."""
+        if (declared := request.headers.get("content-length", "")).isdecimal():
+            self._check_size(int(declared))
+        pieces = []
         try:
-            while message["type"] == "http.request":
-                body += message.get("body", b"")
-                self._held += _counted(len(body)) - held
-                held = _counted(len(body))
-                self._check_size(len(body))
-                if held and self._held > self._memory:
-                    raise RequestError(Code.OVERLOADED, "Too many large bodies are in flight. Retry shortly.")
-                if not message.get("more_body"):
-                    return bytes(body)
-                message = await receive()
-            raise CallerGone
-        except BaseException:
-            self._held -= held
-            raise
+            async with asyncio.timeout(self._limits.body_timeout) as upload.deadline:
+                async for piece in self._unpacked(request):
+                    pieces.append(piece)
+                    self._check_size(upload.size + len(piece))
+                    await self.grow(upload, len(piece))
+        except ClientDisconnect:
+            raise CallerGone from None
+        except TimeoutError:
+            raise _too_many() if upload.evicted else self._too_slow() from None
+        finally:
+            upload.deadline = None
+        return b"".join(pieces)
+
+    async def grow(self, upload: Upload, more: int) -> None:
+        """Counts what has arrived, not what was declared. One request alone always has room."""
+        if (upload.size + more) // _UNCOUNTED > upload.size // _UNCOUNTED:
+            upload.progressed = monotonic()
+        upload.size += more
+        if upload.size <= _UNCOUNTED:
+            return
+        self._large.add(upload)
+        patience = monotonic() + 2 * _STALLED_SECONDS
+        while len(self._large) > 1 and sum(each.size for each in self._large) > self._memory:
+            arriving = [each for each in self._large if each.deadline and each is not upload]
+            if not arriving or monotonic() > patience:
+                raise _too_many()
+            slowest = min(arriving, key=lambda each: each.progressed)
+            if monotonic() - slowest.progressed > _STALLED_SECONDS:
+                self._evict(slowest)
+            else:
+                await asyncio.sleep(_STALLED_SECONDS / 10)
+            upload.progressed = monotonic()  # this wait is not the caller's fault
+
+    def _evict(self, upload: Upload) -> None:
+        self._large.discard(upload)
+        if upload.deadline and not upload.deadline.expired():
+            upload.evicted = True
+            upload.deadline.reschedule(0)
+
+    def _unpacked(self, request: Request) -> AsyncIterator[bytes]:
+        match coding := request.headers.get("content-encoding", "").strip().lower():
+            case "" | "identity":
+                return request.stream()
+            case "gzip" | "x-gzip":
+                return self._gunzipped(request.stream())
+        message = f"The body's Content-Encoding is {quote(coding)}. Send it as gzip, or not compressed."
+        raise RequestError(Code.UNSUPPORTED_ENCODING, message)
+
+    async def _gunzipped(self, packed: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """A bounded piece at a time, because a small body can unpack to a huge one."""
+        unpacker, received = zlib.decompressobj(_GZIP_FORMAT), 0
+        async for data in packed:
+            self._check_size(received := received + len(data))
+            while data:
+                if unpacker.eof:  # a gzip file may have several members
+                    unpacker = zlib.decompressobj(_GZIP_FORMAT)
+                try:
+                    piece = unpacker.decompress(data, _UNPACKED_PIECE)
+                except zlib.error:
+                    raise _not_gzip("is not gzip, or is damaged") from None
+                yield piece
+                if data := unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail:
+                    await asyncio.sleep(0)
+        if not unpacker.eof:
+            raise _not_gzip("ends too early")
 
     def _check_size(self, size: int) -> None:
         if size > (limit := self._limits.max_body_bytes):
             raise TooLarge("The size of the body in bytes", size, "max_body_bytes", limit, "Send less at once.")
 
-    def _sweep(self) -> None:
-        now = monotonic()
-        for task in [task for task, deadline in self._deadlines.items() if deadline <= now]:
-            del self._deadlines[task]
-            task.cancel()
-        self._sweeping = bool(self._deadlines)
-        if self._sweeping:
-            asyncio.get_running_loop().call_later(min(1, self._limits.body_timeout / 4), self._sweep)
+    def _too_slow(self) -> RequestError:
+        problem = f"The body did not arrive within {self._limits.body_timeout:g} seconds."
+        return RequestError(Code.REQUEST_TIMEOUT, f"{problem} Send it faster, or raise body_timeout.")
 
 
-def _counted(size: int) -> int:
-    return size if size > _UNCOUNTED else 0
+def _too_many() -> RequestError:
+    return RequestError(Code.OVERLOADED, "Too many large bodies are in flight. Retry shortly.")
+
+
+def _not_gzip(problem: str) -> RequestError:
+    message = f"Content-Encoding says gzip, but the body {problem}. Compress it again, or leave the header out."
+    return RequestError(Code.INVALID_JSON, message)

@@ -1,10 +1,14 @@
 """Errors as HTTP: the one table of statuses, and the error body."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
+from fastapi.exception_handlers import http_exception_handler
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from tokserve.errors import Code, RequestError, TooLarge
 
@@ -16,6 +20,7 @@ STATUS = {
     Code.METHOD_NOT_ALLOWED: 405,
     Code.REQUEST_TIMEOUT: 408,
     Code.TOO_LARGE: 413,
+    Code.UNSUPPORTED_ENCODING: 415,
     Code.INVALID_REQUEST: 422,
     Code.UNKNOWN_ID: 422,
     Code.NO_PAD_TOKEN: 422,
@@ -31,6 +36,7 @@ STATUS = {
 _HEADERS = {
     Code.UNAUTHORIZED: [(b"www-authenticate", b"Bearer")],
     Code.REQUEST_TIMEOUT: [(b"connection", b"close")],
+    Code.UNSUPPORTED_ENCODING: [(b"accept-encoding", b"gzip")],
     Code.OVERLOADED: [(b"retry-after", b"1")],
     Code.TOKENIZER_UNAVAILABLE: [(b"retry-after", b"2")],
     Code.NOT_READY: [(b"retry-after", b"1")],
@@ -50,6 +56,10 @@ class CallerGone(BaseException):
     """The connection has closed, so there is nobody to answer."""
 
 
+def overloaded() -> RequestError:
+    return RequestError(Code.OVERLOADED, "The server is at capacity. Retry after the time in Retry-After.")
+
+
 def native_error(error: RequestError) -> tuple[int, Any]:
     detail: dict[str, Any] = {"code": error.code, "message": error.message, "param": error.param}
     if isinstance(error, TooLarge):
@@ -61,8 +71,17 @@ def error_headers(error: RequestError) -> list[tuple[bytes, bytes]]:
     return [(b"allow", error.allowed.encode())] if isinstance(error, WrongMethod) else _HEADERS.get(error.code, [])
 
 
-async def translate_http_exception(_: Request, error: Exception) -> NoReturn:
-    """The router's own refusals go to the gate, like every other error."""
-    if isinstance(error, HTTPException) and error.status_code == 405:
-        raise WrongMethod((error.headers or {}).get("Allow", "GET"))
-    raise RequestError(Code.NOT_FOUND, "There is no such route. /docs lists them.")
+async def no_such_route(scope: Scope, receive: Receive, send: Send) -> None:
+    """The router's last resort. Its refusal goes to the gate, like every other."""
+    if scope["type"] == "http":
+        raise RequestError(Code.NOT_FOUND, "There is no such route. /docs lists them.")
+    await WebSocketClose()(scope, receive, send)
+
+
+async def wrong_method(request: Request, error: Exception) -> Response:
+    """Takes the router's 405 to the gate, and leaves one that an endpoint raised to FastAPI."""
+    assert isinstance(error, HTTPException)
+    allowed = (error.headers or {}).get("Allow")
+    if allowed is None:
+        return await http_exception_handler(request, error)
+    raise WrongMethod(allowed)

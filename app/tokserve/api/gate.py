@@ -5,16 +5,12 @@ import itertools
 import logging
 import re
 import secrets
-from collections.abc import Sequence
 from time import perf_counter
-from typing import Any
 
-from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tokserve.api.errors import CallerGone, ErrorFormat, error_headers, native_error
-from tokserve.api.exchange import EXCHANGE, Exchange, send_document
-from tokserve.api.operation import OperationRoute
+from tokserve.api.errors import CallerGone, ErrorFormat, WrongMethod, error_headers, native_error
+from tokserve.api.exchange import EXCHANGE, DocumentResponse, Exchange, Headers
 from tokserve.api.routes import ERROR_FORMATS, is_public
 from tokserve.api.runtime import Runtime
 from tokserve.errors import Code, RequestError, is_panic
@@ -26,63 +22,24 @@ _CLIENT_CLOSED = 499  # nginx's number for it; only the metrics and the log see 
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, runtime: Runtime, routes: Sequence[BaseRoute]) -> None:
-        self._app = app
-        self._runtime = runtime
+    """The steps, in their order. `GateMiddleware` takes them for the app, and the server's shortcut for itself."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
         self._keys = [key.encode() for key in runtime.settings.api_key]
         self._id_format = secrets.token_hex(8).encode() + b"%016x"
         self._id_numbers = itertools.count()
-        # The router tries each route's pattern in turn, which costs as much as a small request's own work.
-        self._fixed_routes = {
-            (method, route.path): route
-            for route in routes
-            if isinstance(route, OperationRoute) and not route.param_convertors
-            for method in route.methods or ()
-        }
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
-        started = perf_counter()
-        runtime = self._runtime
-        headers = dict(scope["headers"])
-        exchange = scope[EXCHANGE] = Exchange(runtime, headers)
+    def begin(self, headers: dict[bytes, bytes]) -> Exchange:
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _SAFE_REQUEST_ID.fullmatch(request_id):
             request_id = self._id_format % next(self._id_numbers)
-        status = 0
+        return Exchange(self.runtime, headers, request_id)
 
-        def send_marked(message: Message) -> Any:
-            nonlocal status
-            if not status:
-                status = message["status"]
-                message["headers"] = [*message.get("headers", ()), (b"x-request-id", request_id)]
-            return send(message)
-
-        path = _route_path(scope)
-        route = self._fixed_routes.get((scope["method"], path))
-        try:
-            if route:
-                scope["route"] = route
-            if self._keys and not is_public(path):
-                self._check_key(headers)
-            await (route.app if route else self._app)(scope, receive, send_marked)
-        except CallerGone:
-            status = _CLIENT_CLOSED
-        except BaseException as fault:
-            # In a variable here, the error and its traceback would form a cycle that keeps the body in memory.
-            await self._refuse(_as_request_error(fault, request_id), path, None if status else send_marked)
-        self._record(scope, exchange, status, perf_counter() - started, request_id)
-
-    async def _refuse(self, error: RequestError, path: str, send: Send | None) -> None:
-        """Without `send`, an answer has begun, and the error can only be counted."""
-        self._runtime.metrics.refused(error.code)
-        if send:
-            status, body = _error_format(path)(error)
-            await send_document(send, Document([to_json(body)], JSON), status, error_headers(error))
-
-    def _check_key(self, headers: dict[bytes, bytes]) -> None:
+    def check_key(self, exchange: Exchange, path: str) -> None:
+        if not self._keys or is_public(path):
+            return
+        headers = exchange.headers
         scheme, _, bearer = headers.get(b"authorization", b"").partition(b" ")
         offered = [bearer.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b"")]
         # A sum, because `any` would stop at the first match and so take a time that tells which.
@@ -90,24 +47,87 @@ class Gate:
             problem = "The API key is wrong." if any(offered) else "This server needs an API key."
             raise RequestError(Code.UNAUTHORIZED, f"{problem} Send one as `Authorization: Bearer KEY` or `X-API-Key`.")
 
-    def _record(self, scope: Scope, exchange: Exchange, status: int, seconds: float, request_id: bytes) -> None:
-        # The route's pattern and the tokenizer's declared name: nothing that a caller could choose freely.
-        route = getattr(scope.get("route"), "path_format", "other")
+    def refusal(self, exchange: Exchange, fault: BaseException, path: str) -> tuple[Document, int, Headers]:
+        """The answer to a request that failed, with its status and further headers."""
+        error = _as_request_error(fault, exchange.request_id)
+        self.runtime.metrics.refused(error.code)
+        status, body = _error_format(path)(error)
+        return Document([to_json(body)], JSON), status, error_headers(error)
+
+    def end(self, exchange: Exchange, method: str, route: str, status: int, client: tuple[str, int] | None) -> None:
+        """`route` is the pattern, and the tokenizer's name the declared one: nothing that a caller chooses freely."""
+        seconds = perf_counter() - exchange.started
         tokenizer, tokens = (exchange.context.used, exchange.context.tokens) if exchange.context else ("", 0)
-        self._runtime.metrics.answered(route, tokenizer, status, seconds, tokens if status == 200 else 0)
-        if self._runtime.settings.access_log:
+        self.runtime.metrics.answered(route, tokenizer, status, seconds, tokens if status == 200 else 0)
+        if self.runtime.settings.access_log:
             log(
                 logging.INFO,
                 "Request",
-                method=scope["method"],
+                method=method,
                 route=route,
                 tokenizer=tokenizer or None,
                 status=status,
                 ms=round(seconds * 1000, 2),
                 tokens=tokens,
-                client=(scope.get("client") or [None])[0],
-                request_id=request_id.decode(),
+                client=client and client[0],
+                request_id=exchange.request_id.decode(),
             )
+
+
+class GateMiddleware:
+    def __init__(self, app: ASGIApp, gate: Gate) -> None:
+        self._app = app
+        self._gate = gate
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        gate = self._gate
+        gate.runtime.start()  # FastAPI runs no lifespan for a mounted app
+        exchange = scope[EXCHANGE] = gate.begin(_joined_headers(scope))
+        path, status = _route_path(scope), 0
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message.get("headers", ()), *exchange.answer_headers()]
+            await send(message)
+
+        if not path:  # a gateway's prefix without its slash
+            scope["path"] += "/"
+        try:
+            gate.check_key(exchange, path)
+            await self._route(scope, receive, send_marked)
+        except CallerGone:
+            status = _CLIENT_CLOSED
+        except BaseException as fault:
+            if _is_handled_by_the_app(fault, scope):
+                status = 500
+                raise
+            refusal = DocumentResponse(*gate.refusal(exchange, fault, path))
+            if not status:  # once an answer has begun, the error can only be counted
+                await refusal(scope, receive, send_marked)
+        finally:
+            route = getattr(scope.get("route"), "path_format", "other")
+            gate.end(exchange, scope["method"], route, status or _CLIENT_CLOSED, scope.get("client"))
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._app(scope, receive, send)
+        except WrongMethod:
+            if scope["method"] != "HEAD":
+                raise
+            await self._app({**scope, "method": "GET"}, receive, send)  # the server leaves the body out
+
+
+def _joined_headers(scope: Scope) -> dict[bytes, bytes]:
+    """Of a repeated header the last counts, but `Accept` is a list."""
+    headers = dict(scope["headers"])
+    if b"accept" in headers:
+        headers[b"accept"] = b",".join(value for name, value in scope["headers"] if name == b"accept")
+    return headers
 
 
 def _route_path(scope: Scope) -> str:
@@ -119,6 +139,12 @@ def _route_path(scope: Scope) -> str:
 
 def _error_format(path: str) -> ErrorFormat:
     return next((format_ for prefix, format_ in ERROR_FORMATS.items() if path.startswith(prefix)), native_error)
+
+
+def _is_handled_by_the_app(fault: BaseException, scope: Scope) -> bool:
+    """Whether someone who extends the app has given it a handler for unexpected exceptions, which lies outside."""
+    handlers = scope["app"].exception_handlers
+    return not isinstance(fault, RequestError) and (500 in handlers or Exception in handlers)
 
 
 def _as_request_error(fault: BaseException, request_id: bytes) -> RequestError:

@@ -1,33 +1,38 @@
 """A FastAPI route that runs a service operation.
 
 An endpoint is a plain function `(request, context)`, or `(context)`, that returns a result or a `Document`. FastAPI
-reads its signature for the OpenAPI document; this class gives it limits, admission, parsing and serialising.
+reads its signature for the OpenAPI document, and runs its dependencies. The route gives it limits, parsing, a lane
+and serialising.
 """
 
 import inspect
-import re
-from collections.abc import Callable
-from typing import Annotated, Any, get_type_hints
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 from urllib.parse import parse_qsl
 
-from fastapi import APIRouter, Depends
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute, _effective_route_context_var, get_request_handler
 from pydantic import BaseModel, ValidationError
-from starlette.types import Receive, Scope, Send
 
 from tokserve.api.admission import RequestContext
 from tokserve.api.errors import STATUS
-from tokserve.api.exchange import EXCHANGE, Exchange, send_document
+from tokserve.api.exchange import EXCHANGE, DocumentResponse, Exchange
+from tokserve.api.negotiation import preferred_format
+from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.base import ErrorAnswer, Schema
 from tokserve.schemas.problems import invalid_request
-from tokserve.service import formats
+from tokserve.service import estimates, formats
 from tokserve.service.context import Context
 from tokserve.service.formats import JSON, MSGPACK, SAFETENSORS, Document
 from tokserve.service.parsing import parse_request
 
-# Marked as a dependency only so that FastAPI leaves it out of the document.
-OperationContext = Annotated[Context, Depends(lambda: None)]
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+Estimate: TypeAlias = Callable[[Any, Context], Cost]
 
 BINARY_ANSWERS: dict[int | str, dict[str, Any]] = {
     200: {"content": {kind: {"schema": {"type": "string", "format": "binary"}} for kind in (MSGPACK, SAFETENSORS)}}
@@ -37,8 +42,29 @@ BINARY_ANSWERS: dict[int | str, dict[str, Any]] = {
 NAME_IN_PATH = {"parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}]}
 """As the `openapi_extra` of a route with `{name}` in its path, which chooses the tokenizer."""
 
-_MEDIA_TYPE = re.compile(r"\s*application/(?:x-|vnd\.)?(json|msgpack|safetensors)\s*(?:;.*?q=([01](?:\.\d*)?))?", re.I)
-_FORMATS = {"json": JSON, "msgpack": MSGPACK, "safetensors": SAFETENSORS}
+_CLEANUP = "tokserve.cleanup"
+
+
+async def _request_context(http: Request) -> AsyncIterator[Context]:
+    """It ends once the answer has been sent, which is when the request's memory is free."""
+    exchange: Exchange = http.scope[EXCHANGE]
+    context = exchange.new_context(http.path_params.get("name"))
+    with ExitStack() as http.scope[_CLEANUP]:
+        http.scope[_CLEANUP].callback(exchange.runtime.admission.release, context)
+        yield context
+
+
+OperationContext = Annotated[Context, Depends(_request_context)]
+
+
+def costs(estimate: Estimate) -> Callable[[Endpoint], Endpoint]:
+    """Gives an endpoint its estimate, which must ask the context for each tokenizer that the operation will use."""
+
+    def attach(endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["estimate"] = estimate
+        return endpoint
+
+    return attach
 
 
 def error_responses(model: type[BaseModel] = ErrorAnswer) -> dict[int | str, dict[str, Any]]:
@@ -55,71 +81,80 @@ def operation_router(tag: str, **options: Any) -> APIRouter:
 class OperationRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, endpoint, **options)
-        names = list(inspect.signature(endpoint).parameters)
-        self._model: type[Schema] | None = get_type_hints(endpoint)[names[0]] if len(names) == 2 else None
-        self._takes_body = self.body_field is not None
+        first = next(iter(inspect.signature(endpoint).parameters))
+        kind = get_type_hints(endpoint).get(first)
+        self.model: type[Schema] | None = kind if inspect.isclass(kind) and issubclass(kind, Schema) else None
+        self.estimate: Estimate = getattr(endpoint, "estimate", _usual_cost)
         self._binary = MSGPACK in self.responses.get(200, {}).get("content", ())
-        self.app = self._serve
 
-    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange: Exchange = scope[EXCHANGE]
-        runtime, headers = exchange.runtime, exchange.headers
-        admission = runtime.admission
-        chosen = scope["path_params"].get("name") if self.param_convertors else None
-        # A reload swaps the registry; this request keeps the one that it began with.
-        context = exchange.context = admission.context(runtime.registry, chosen)
-        accept = headers.get(b"accept") if self._binary else None
-        media_type = JSON if accept is None or accept == b"*/*" else _preferred_format(accept)
-        request = self._from_query(scope["query_string"]) if scope["query_string"] or not self._takes_body else None
-        body = await runtime.bodies.read(receive, headers.get(b"content-length")) if self._takes_body else b""
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """FastAPI's own handler, less its reading of the request: that has no limits, and its errors quote the text."""
+        route = _effective_route_context_var.get() or self  # an included route has its routers' dependencies too
+        assert route.dependant
+        names = {"request_param_name": "_http", "response_param_name": "_response"}
+        dependant = replace(route.dependant, call=self._serve, body_params=[], query_params=[], **names)
+        return get_request_handler(dependant, dependency_overrides_provider=route.dependency_overrides_provider)
 
-        def job() -> Document:
-            nonlocal request
-            if self._model is None:
-                return _serialise(self.endpoint(context), media_type, context)
-            parsed = request or parse_request(self._model, body, context)
-            if context.lane is None:  # a large one is parsed again rather than kept through a wait
-                request = parsed
-            return _serialise(self.endpoint(parsed, context), media_type, context)
+    def answer(self, request: Any, context: RequestContext, accept: bytes | None, **dependencies: Any) -> Document:
+        """Runs the operation, and serialises its result."""
+        arguments = (context,) if self.model is None else (request, context)
+        result = self.endpoint(*arguments, **dependencies)
+        if type(result) is Document:
+            return result
+        media_type = preferred_format(accept) if accept and self._binary else JSON
+        if media_type == JSON:
+            return Document(list(formats.json_in_slices(result)) if context.lane else [formats.to_json(result)], JSON)
+        if media_type == MSGPACK:
+            return Document(formats.to_msgpack(result), MSGPACK)
+        return Document([formats.to_safetensors(result, context)], SAFETENSORS)
 
-        async def hang_up() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
+    async def _serve(self, _http: Request, _response: Response, **dependencies: Any) -> Response:
+        exchange: Exchange = _http.scope[EXCHANGE]
+        admission, context = exchange.runtime.admission, exchange.context
+        assert context, "An operation takes a parameter of the type OperationContext."
+        dependencies = {name: value for name, value in dependencies.items() if value is not context}
+        request = self._from_query(_http.scope["query_string"])
+        if self.body_field:
+            request = await self._from_body(_http, exchange, context)
+        cost = await admission.estimate(partial(self.estimate, request, context), context)
+        job = partial(self.answer, request, context, exchange.headers.get(b"accept"), **dependencies)
+        document = await admission.run(job, cost, context, partial(_hang_up, _http))
+        return DocumentResponse(document, headers=_response.headers.raw, timeout=context.limits.body_timeout)
 
+    async def _from_body(self, http: Request, exchange: Exchange, context: RequestContext) -> Schema:
+        """Parsed on the event loop: the parser holds the interpreter, so a thread would stall the loop as long."""
+        assert self.model
+        bodies = exchange.runtime.bodies
+        upload = http.scope[_CLEANUP].enter_context(bodies.upload())
+        body = await bodies.read(http, upload)
+        started = perf_counter()
         try:
-            document = await admission.run(job, context, hang_up)
-            await send_document(send, document, timeout=context.limits.body_timeout)
+            request = parse_request(self.model, body, context)
         finally:
-            admission.release(context)
-            runtime.bodies.release(body)
+            exchange.runtime.admission.spend(perf_counter() - started)
+        await bodies.grow(upload, context.parsed_size)
+        return request
 
     def _from_query(self, query_string: bytes) -> Schema | None:
         query = dict(parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True))
-        if self._takes_body and "tokenizer" in query:  # ignoring it would give the default tokenizer's ids
+        if self.body_field and "tokenizer" in query:  # ignoring it would give the default tokenizer's ids
             raise RequestError(Code.INVALID_REQUEST, "Put `tokenizer` in the JSON body, not in the URL.", "tokenizer")
-        if self._takes_body or self._model is None:
+        if self.body_field or self.model is None:
             return None
         try:
-            return self._model.model_validate(query, strict=False)
+            return self.model.model_validate(query, strict=False)
         except ValidationError as error:
-            raise invalid_request(error, self._model) from None
+            raise invalid_request(error, self.model) from None
 
 
-def _serialise(result: Any, media_type: str, context: RequestContext) -> Document:
-    if type(result) is Document:
-        return result
-    if media_type == JSON:
-        return Document(list(formats.json_in_slices(result)) if context.lane else [formats.to_json(result)], JSON)
-    if media_type == MSGPACK:
-        return Document(formats.to_msgpack(result), MSGPACK)
-    return Document([formats.to_safetensors(result, context)], SAFETENSORS)
+def _usual_cost(request: Schema | None, context: Context) -> Cost:
+    """For an endpoint with no estimate of its own: that of encoding its whole body."""
+    return estimates.encoding(context.tokenizer(getattr(request, "tokenizer", None)), context.body_size)
 
 
-def _preferred_format(accept: bytes) -> str:
-    """The known type with the highest quality, the first among equals; else JSON."""
-    matches = (_MEDIA_TYPE.match(item) for item in accept.decode("latin-1").split(","))
-    offers = [(float(match[2] or 1), _FORMATS[match[1].lower()]) for match in matches if match]
-    return max((offer for offer in offers if offer[0]), key=lambda offer: offer[0], default=(1, JSON))[1]
+async def _hang_up(http: Request) -> None:
+    while (await http.receive())["type"] != "http.disconnect":
+        pass
 
 
 def _meaning(status: int) -> str:

@@ -7,7 +7,6 @@ import itertools
 import logging
 import signal
 import threading
-from collections.abc import AsyncIterator
 from types import FrameType
 
 from tokserve import machine
@@ -32,13 +31,13 @@ class Runtime:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self.settings = settings
         self.metrics = Metrics()
-        self.admission = Admission(settings.limits, self.metrics)
-        self.bodies = BodyReader(settings.limits, self.admission.body_memory)
         self._fetcher = Fetcher(settings.limits.load_timeout)
         self.registry = Registry(catalog, self._fetcher, self._on_load)
         self._watcher = ConfigWatcher(settings, catalog) if settings.watch else None
         self._engines_lock = threading.Lock()  # each load reports from its own thread
         self._stopping = False
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._tasks: list[asyncio.Task[None]] = []
 
     def check_ready(self) -> None:
         if self._stopping:
@@ -49,19 +48,23 @@ class Runtime:
                 state = "failed to load; the log says why" if entry.error else "is still loading"
                 raise RequestError(Code.NOT_READY, f"The tokenizer {entry.name!r} {state}.")
 
-    @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    def start(self) -> None:
+        """Begins the background work on this event loop, unless it has begun."""
+        if (loop := asyncio.get_running_loop()) is self._loop:
+            return
+        self._loop, self._stopping = loop, False
+        self.admission = Admission(self.settings.limits, self.metrics)
+        self.bodies = BodyReader(self.settings.limits, self.admission.body_memory)
         self._notice_sigterm()
-        tasks = [asyncio.create_task(self._preload())]
+        self._tasks = [loop.create_task(self._preload())]
         if self._watcher:
-            tasks.append(asyncio.create_task(self._watch(self._watcher)))
-        try:
-            yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            self.admission.close()
-            log(logging.INFO, "Stopped")
+            self._tasks.append(loop.create_task(self._watch(self._watcher)))
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        self._loop = None
+        log(logging.INFO, "Stopped")
 
     async def _preload(self) -> None:
         for attempt in itertools.count():

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from tokserve.cli.texts import Text
-from tokserve.core.budget import Budget
 from tokserve.core.options import EncodeOptions
 from tokserve.core.rows import Ids, as_ids
 from tokserve.core.shaping.template import Fixed
+from tokserve.cost import Budget
 from tokserve.engines.huggingface import HuggingFaceReference
 from tokserve.engines.sections import section_bounds
 from tokserve.sources.keys import Replacement

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from tokserve.core.options import OffsetUnit
 from tokserve.core.rows import Rows, Spans, bounds_of
 
-BYTES_PER_CHARACTER = 16
-"""The memory that a conversion takes, for each character of the text."""
+
+def utf8_size(texts: list[str]) -> int:
+    text = "".join(texts)
+    return len(text) if text.isascii() else len(text.encode())
 
 
 def unit_table(text: str, unit: OffsetUnit) -> NDArray[np.int32] | None:

@@ -12,11 +12,17 @@ from tokserve.core.vocabulary import AddedToken, Vocabulary
 class Encoder(Protocol):
     name: str
 
+    seconds_per_byte: float
+    seconds_per_text: float
+
     def encode(self, texts: list[str], parse_special: bool) -> Rows:
         """The ids of each text, with nothing added. Special-token text is a control id only with `parse_special`."""
 
     def memory(self, texts: list[str]) -> int:
         """The most bytes that encoding these texts can take."""
+
+    def usual_memory(self, size: int) -> int:
+        """What `memory` gives for `size` bytes of ordinary text."""
 
 
 class Reference(Encoder, Protocol):

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from tokserve.core.budget import Budget, Use, utf8_size
 from tokserve.core.rows import Ids, Rows, Spans, as_ids
 from tokserve.core.vocabulary import Vocabulary
+from tokserve.cost import Budget, Cost
 from tokserve.engines.base import Encoder, Reference
 from tokserve.engines.bytelevel import ByteTable
 from tokserve.engines.probes import probe_texts
@@ -22,7 +22,7 @@ _SAMPLED_TOKENS = 1500
 
 
 class Engine:
-    """Declares each call's memory, picks the quickest way that is known to be right, and contains library faults."""
+    """Checks each call's memory, picks the quickest way that is known to be right, and contains library faults."""
 
     def __init__(self, reference: Reference, vocabulary: Vocabulary, *, shortcuts: bool = True) -> None:
         self.reference = reference
@@ -40,31 +40,39 @@ class Engine:
     def name(self) -> str:
         return self._encoder.name
 
+    def encoding_cost(self, size: int, texts: int, offsets: bool) -> Cost:
+        """For `size` bytes of ordinary text."""
+        encoder = self.reference if offsets and not self._span_table else self._encoder
+        seconds = size * (encoder.seconds_per_byte + 30e-9 * offsets) + texts * encoder.seconds_per_text
+        return Cost(encoder.usual_memory(size), seconds)
+
+    def decoding_cost(self, ids: int) -> Cost:
+        return Cost(224 * ids, (80e-9 if self._decode_table else 1e-6) * ids)
+
     def encode(self, texts: list[str], parse_special: bool, budget: Budget) -> Rows:
         encoder = self._encoder
         if encoder is not self.reference:
-            budget.hold(Use.ENGINE, encoder.memory(texts))
+            budget.check_memory(encoder.memory(texts))
             try:
                 return _contained(encoder.encode, texts, parse_special)
             except RequestError:
                 pass  # what the fast engine cannot do goes to the reference
-        budget.hold(Use.ENGINE, self.reference.memory(texts))
+        budget.check_memory(self.reference.memory(texts))
         return _contained(self.reference.encode, texts, parse_special)
 
     def locate(self, texts: list[str], parse_special: bool, budget: Budget) -> tuple[Rows, Spans]:
         """Ids, with each token's span in the code points of its text."""
         if self._span_table:
             rows = self.encode(texts, parse_special, budget)
-            budget.hold(Use.ENGINE, 8 * utf8_size(texts) + 32 * len(rows.values))
             if (spans := self._span_table.spans(texts, rows)) is not None:
                 return rows, spans
-        budget.hold(Use.ENGINE, self.reference.memory(texts))
+        budget.check_memory(self.reference.memory(texts))
         return _contained(self.reference.locate, texts, parse_special)
 
     def encode_marked(self, pieces: Sequence[str | int], budget: Budget) -> Ids:
         """One text, in which the integers are matched special tokens and the strings are ordinary text."""
         text = "".join(piece if isinstance(piece, str) else "-" * 40 for piece in pieces)
-        budget.hold(Use.ENGINE, self.reference.memory([text]))
+        budget.check_memory(self.reference.memory([text]))
         return _contained(self.reference.encode_marked, pieces)
 
     def decode(self, ids: Ids) -> str:
@@ -132,7 +140,7 @@ def _contained(call: Callable[..., T], *arguments: object) -> T:
     try:
         return call(*arguments)
     except BaseException as error:
-        if not _is_library_fault(error):
+        if not _is_library_fault(error) or isinstance(error, MemoryError):  # that one is no fault of the input
             raise
         log(logging.WARNING, "A tokenizer library failed on an input", **describe_fault(error))
         message = (

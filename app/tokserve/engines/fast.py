@@ -11,7 +11,7 @@ import fastokens
 import nanotoken
 import numpy as np
 
-from tokserve.core.budget import utf8_size
+from tokserve.core.offsets import utf8_size
 from tokserve.core.rows import Rows
 from tokserve.core.vocabulary import AddedToken
 from tokserve.engines.sections import SECTION, section_bounds
@@ -25,6 +25,8 @@ MODEL_KINDS = ("BPE", "WordPiece")
 
 class Fastokens:
     name = "fastokens"
+    seconds_per_byte = 8e-9
+    seconds_per_text = 1e-6
 
     def __init__(self, parsing: Any, literal: Any) -> None:
         self._parsing = parsing
@@ -46,9 +48,14 @@ class Fastokens:
         longest = max(end - start for text in texts for start, end in pairwise(section_bounds(text)))
         return 24 * size + 40 * min(size, 4 * longest)
 
+    def usual_memory(self, size: int) -> int:
+        return 24 * size + 40 * min(size, 8 * SECTION)
+
 
 class Nanotoken:
     name = "nanotoken"
+    seconds_per_byte = 20e-9
+    seconds_per_text = 1e-6
 
     def __init__(self, document: Callable[[Sequence[AddedToken]], str], matched: Sequence[AddedToken]) -> None:
         nanotoken.set_cache_entries(_NANOTOKEN_CACHE_ENTRIES)
@@ -60,7 +67,10 @@ class Nanotoken:
         return Rows(*tokenizer.encode_batch(texts, add_special_tokens=False, parallel=False))
 
     def memory(self, texts: list[str]) -> int:
-        return 32 * utf8_size(texts)
+        return self.usual_memory(utf8_size(texts))
+
+    def usual_memory(self, size: int) -> int:
+        return 32 * size
 
 
 def for_document(pipeline: str, kind: str, matched: Sequence[AddedToken]) -> Fastokens | Nanotoken:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tokserve.core.budget import utf8_size
+from tokserve.core.offsets import utf8_size
 from tokserve.core.rows import NO_IDS, NO_SPANS, Ids, Rows, Spans, as_ids, bounds_of
 from tokserve.core.shaping.template import Fixed, Layout, Slot, Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
@@ -80,6 +80,8 @@ class _Variant:
 
 class HuggingFaceReference:
     name = "tokenizers"
+    seconds_per_byte = 700e-9
+    seconds_per_text = 10e-6
 
     def __init__(self, source: tokenizers.Tokenizer, vocabulary: Vocabulary) -> None:
         self._source = source
@@ -118,6 +120,9 @@ class HuggingFaceReference:
             return _MEMORY_PER_BYTE * size
         largest = max(utf8_size([section for _, _, section in group]) for group in self._groups(texts))
         return _MEMORY_PER_BYTE * largest + 32 * size
+
+    def usual_memory(self, size: int) -> int:
+        return _MEMORY_PER_BYTE * (min(size, 4 * SECTION) if self.has_seams else size) + 32 * size
 
     def decode(self, ids: Ids) -> str:
         # Only the batch methods release the GIL.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tokserve.core.budget import utf8_size
+from tokserve.core.offsets import utf8_size
 from tokserve.core.rows import NO_IDS, NO_SPANS, Ids, Rows, Spans, as_ids
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.base import any_of
@@ -18,6 +18,8 @@ class PlainReference(ABC):
     """Finds the added tokens, and hands the text between them to the library."""
 
     memory_per_byte: int
+    seconds_per_byte = 200e-9
+    seconds_per_text = 30e-6
 
     def __init__(self, vocabulary: Vocabulary, normalizer: Any, model_digest: bytes) -> None:
         self._vocabulary = vocabulary
@@ -61,7 +63,10 @@ class PlainReference(ABC):
         return Rows.of(rows), np.concatenate(spans)
 
     def memory(self, texts: list[str]) -> int:
-        return (self.memory_per_byte + (800 if self._normalizer else 0)) * utf8_size(texts)
+        return self.usual_memory(utf8_size(texts))
+
+    def usual_memory(self, size: int) -> int:
+        return (self.memory_per_byte + (800 if self._normalizer else 0)) * size
 
     def identity(self) -> bytes:
         matched = [(token.text, token.id, token.special) for token in self._matched]

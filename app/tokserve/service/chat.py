@@ -6,30 +6,39 @@ import numpy as np
 
 from tokserve.chat.conversation import Conversation, Message, checked_messages
 from tokserve.chat.markers import Marker, cut_at, lines_up
-from tokserve.core.budget import Budget
 from tokserve.core.options import SpecialText
-from tokserve.core.pace import hold_time
 from tokserve.core.rows import Ids
+from tokserve.cost import Budget, Cost
 from tokserve.errors import Code, RequestError, quote
 from tokserve.schemas.chat import ChatFields, ChatRequest
+from tokserve.service import estimates
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 from tokserve.tokenizer.loaded import special_text_error
 
-_SECONDS_PER_MESSAGE = 5e-6
+_MESSAGE = Cost(2000, 30e-6)
+_RENDERED_BYTE = Cost(16, 10e-9)
+
+
+def chat_cost(request: ChatRequest, context: Context) -> Cost:
+    return conversation_cost(context.tokenizer(request.tokenizer), request.messages, context.body_size)
+
+
+def conversation_cost(tokenizer: Tokenizer, messages: list[Message], size: int) -> Cost:
+    rendering = _MESSAGE.times(len(messages)).plus(_RENDERED_BYTE.times(size))
+    return rendering.plus(estimates.encoding(tokenizer, size))
 
 
 def chat(request: ChatRequest, context: Context) -> Result:
     tokenizer = context.tokenizer(request.tokenizer)
     text, ids = encode_chat(tokenizer, request.messages, request, context)
-    context.hold_output(len(ids), 16)
+    context.check_output(len(ids))
     return {"tokenizer": tokenizer.name, "text": text, "input_ids": ids, "count": len(ids)}
 
 
 def encode_chat(tokenizer: Tokenizer, messages: list[Message], fields: ChatFields, budget: Budget) -> tuple[str, Ids]:
     """The prompt and its ids. The template writes the special tokens, so none is added."""
     template, markers = tokenizer.chats.choose(fields.chat_template, with_tools=fields.tools is not None)
-    hold_time(budget, _SECONDS_PER_MESSAGE * len(messages))
     conversation = template.fitted(_conversation(messages, fields))
     meter = template.meter(budget)
     text = template.render(conversation, meter)

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from tokserve.core.budget import Budget
+from tokserve.cost import Budget
 from tokserve.registry import Entry, Registry
 from tokserve.settings import Limits
 from tokserve.tokenizer import Tokenizer
@@ -13,13 +13,17 @@ Result: TypeAlias = dict[str, Any]
 class Context(Budget):
     """One for each operation. This one blocks while a tokenizer loads; the server's subclass does not."""
 
-    __slots__ = ("chosen", "registry", "used")
+    __slots__ = ("body_size", "chosen", "parsed_size", "registry", "used")
 
     def __init__(self, registry: Registry, limits: Limits, chosen: str | None = None) -> None:
         super().__init__(limits)
         self.registry = registry
         self.chosen = chosen
         """The tokenizer for a request that names none, ahead of the registry's default."""
+        self.body_size = 0
+        """In bytes, for estimates."""
+        self.parsed_size = 0
+        """The memory that the body's items take once parsed, beyond its own size."""
         self.used = ""
         """The name of the last tokenizer that was asked for and exists, for the metrics."""
 

@@ -2,20 +2,27 @@
 
 import numpy as np
 
-from tokserve.core.budget import Budget, utf8_size
+from tokserve.core.offsets import utf8_size
 from tokserve.core.options import DecodeOptions
-from tokserve.core.pace import hold_time
 from tokserve.core.rows import Rows
+from tokserve.cost import Budget, Cost
 from tokserve.errors import RequestError, TooLarge
 from tokserve.schemas.counting import CompareRequest, CountRequest
 from tokserve.schemas.options import SpecialTokenFields, resolve
-from tokserve.service.chat import encode_chat
+from tokserve.service import estimates
+from tokserve.service.chat import conversation_cost, encode_chat
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
-_SECONDS_PER_COMPARISON = 1e-4
-_SECONDS_PER_BYTE = 3e-7
+_COMPARISON = Cost(0, 1e-4)
 _NO_FIGURES = dict.fromkeys(("count", "bytes_per_token", "unknown_tokens", "round_trips"))
+
+
+def count_cost(request: CountRequest, context: Context) -> Cost:
+    tokenizer = context.tokenizer(request.tokenizer)
+    if request.messages is not None:
+        return conversation_cost(tokenizer, request.messages, context.body_size)
+    return tokenizer.engine.encoding_cost(context.body_size, len(request.texts or ()), False)
 
 
 def count(request: CountRequest, context: Context) -> Result:
@@ -34,14 +41,24 @@ def count(request: CountRequest, context: Context) -> Result:
     return {"tokenizer": tokenizer.name, "count": context.tokens}
 
 
+def compare_cost(request: CompareRequest, context: Context) -> Cost:
+    """The tokenizers take turns, so their times add up and their memory does not."""
+    names, size = _compared_names(request, context), context.body_size
+    costs = [
+        estimates.encoding(found, size).plus(estimates.decoding(found, size // 2)).plus(_COMPARISON)
+        for name in set(names)
+        if isinstance(found := _loaded(name, context), Tokenizer)
+    ]
+    context.used = ""
+    each = Cost(max((cost.bytes for cost in costs), default=0), sum(cost.seconds for cost in costs))
+    return each.plus(estimates.OBJECT.times(len(names)))
+
+
 def compare(request: CompareRequest, context: Context) -> Result:
-    context.check_batch(len(request.tokenizers), "tokenizers")
-    context.hold_output(0, 0, rows=len(request.tokenizers))
-    names = [_own_name(name, f"tokenizers[{index}]", context) for index, name in enumerate(request.tokenizers)]
-    # Each load restarts the operation, so all of them come before any encoding.
+    names = _compared_names(request, context)
+    context.check_output(0, len(names))
     loaded = {name: _loaded(name, context) for name in dict.fromkeys(names)}
     size = utf8_size([request.text])
-    hold_time(context, len(loaded) * (_SECONDS_PER_COMPARISON + _SECONDS_PER_BYTE * size))
     results = {name: {"tokenizer": name, **_row(found, request, size, context)} for name, found in loaded.items()}
     context.used = ""  # the metrics must not put it all down to the last
     return {"results": [results[name] for name in names]}
@@ -54,6 +71,11 @@ def _encode(
     options = resolve(fields, tokenizer.encode_defaults)
     layout = tokenizer.shaper.template.layout(add_special_tokens=options.add_special_tokens)
     return tokenizer.encode(texts, options.special_text, budget, param), layout.added
+
+
+def _compared_names(request: CompareRequest, context: Context) -> list[str]:
+    context.check_batch(len(request.tokenizers), "tokenizers")
+    return [_own_name(name, f"tokenizers[{index}]", context) for index, name in enumerate(request.tokenizers)]
 
 
 def _own_name(name: str, param: str, context: Context) -> str:

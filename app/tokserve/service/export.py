@@ -6,7 +6,6 @@ import zipfile
 
 import yaml
 
-from tokserve.core.budget import Use
 from tokserve.errors import Code, RequestError
 from tokserve.service.context import Context
 from tokserve.service.formats import Document
@@ -16,7 +15,6 @@ _CONFIG_NAME = "tokenizers.yaml"
 
 def export(name: str | None, context: Context) -> Document:
     tokenizer = context.tokenizer(name)
-    context.hold(Use.WORKING, 2000 * tokenizer.vocabulary.total_size + 2**23)
     if (files := tokenizer.source_files.read()) is None:
         message = f"The files of {tokenizer.name!r} have changed or gone since it was loaded. Restart the server."
         raise RequestError(Code.TOKENIZER_UNAVAILABLE, message, "tokenizer")

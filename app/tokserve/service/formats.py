@@ -9,8 +9,8 @@ import orjson
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from tokserve.core.budget import Budget, Use
 from tokserve.core.rows import Rows
+from tokserve.cost import Budget
 from tokserve.errors import Code, RequestError
 
 JSON = "application/json"
@@ -140,6 +140,6 @@ def to_safetensors(result: dict[str, Any], budget: Budget) -> bytes:
     if len(whole) != len(arrays):
         message = "safetensors needs rows of one length. Set padding to true, or accept JSON or MessagePack."
         raise RequestError(Code.INVALID_REQUEST, message, "padding")
-    budget.hold(Use.WORKING, 32 * sum(array.size for array in whole.values()))
+    budget.check_memory(32 * sum(array.size for array in whole.values()))
     tensors = {key: array if array.dtype == np.bool_ else array.astype(np.int64) for key, array in whole.items()}
     return safetensors.numpy.save(tensors, metadata={"tokenizer": result["tokenizer"]})

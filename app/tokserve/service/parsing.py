@@ -1,15 +1,16 @@
-"""JSON becomes a validated request. A clean body is parsed once; only an odd one is measured and repaired."""
+"""JSON becomes a validated request. A clean body is parsed once; only an odd one is repaired."""
 
 import re
 from typing import TypeVar
 
 import numpy as np
 from pydantic import ValidationError
+from pydantic_core import from_json
 
-from tokserve.core.budget import Budget, Use
 from tokserve.errors import Code, RequestError, TooLarge
 from tokserve.schemas.base import Schema
 from tokserve.schemas.problems import invalid_request
+from tokserve.service.context import Context
 from tokserve.textfile import detect_encoding
 
 Request = TypeVar("Request", bound=Schema)
@@ -20,58 +21,42 @@ _ESCAPED_SURROGATE = re.compile(r"\\u[dD](?:[89abAB]\w\w(\\u[dD][c-fC-F]\w\w)?|[
 _REPLACEMENT = "\ufffd"
 # Invalid in JSON, so it can stand in for an escaped backslash.
 _MASK = "\\\0"
-_SCALARS = frozenset((str, int, float, bool, type(None)))
 _FLAT_DEPTH = 3
 _TINY = 2**12
 _SMALL = 2**18
-_FEW_ITEMS = 2**15
+_MOST_ERRORS = 100
 
 
-def parse_request(model: type[Request], body: bytes, budget: Budget) -> Request:
-    size = len(body)
-    budget.hold(Use.BODY, 8 * size)
-    limits = budget.limits
-    small = size <= _SMALL and size <= limits.max_json_items
-    measure_first = limits.max_json_depth < _FLAT_DEPTH or not (small or _has_few_items(body, limits.max_json_items))
-    if measure_first:
-        _check_structure(body, budget)
+def parse_request(model: type[Request], body: bytes, context: Context) -> Request:
+    context.body_size = size = len(body)
+    limits = context.limits
+    if model.holds_free_json or size > _SMALL or size > limits.max_json_items or limits.max_json_depth < _FLAT_DEPTH:
+        _check_structure(body, context)
     try:
-        request = model.model_validate_json(body)
+        return model.model_validate_json(body)
     except ValidationError as error:
-        malformed = _syntax_problem(error) is not None
-    else:
-        if model.holds_free_json and not measure_first and _may_nest(request):
-            _check_structure(body, budget)
-        return request
-    if malformed:
-        budget.hold(Use.BODY, 64 * size)
-        body = _repaired(body)
-    _check_structure(body, budget)
+        if _syntax_problem(error) is None:
+            _check_structure(body, context)
+            raise _invalid(error, model, body) from None
+    context.check_memory(16 * size)
+    body = _repaired(body)
+    _check_structure(body, context)
     try:
         return model.model_validate_json(body)
     except ValidationError as error:
         if problem := _syntax_problem(error):
             raise _invalid_json(problem if body.strip() else "it is empty") from None
-        raise invalid_request(error, model) from None
+        raise _invalid(error, model, body) from None
 
 
-def _has_few_items(body: bytes, most: int) -> bool:
-    """True for a long text, at a fraction of the cost of telling the commas in strings from the others."""
-    data = np.frombuffer(body, np.uint8)
-    marks = sum(np.count_nonzero(data == mark) for mark in b",[{")
-    # After each of these there may be a key and a value.
-    return bool(3 * marks + 1 <= min(most, _FEW_ITEMS))
-
-
-def _may_nest(request: Schema) -> bool:
-    """Whether any field is more than a scalar or a list of scalars."""
-    if request.__pydantic_extra__ or request.model_config.get("extra") == "ignore":
-        return True
-    for value in request.__dict__.values():
-        kind = type(value)
-        if kind not in _SCALARS and (kind is not list or not _SCALARS.issuperset(map(type, value))):
-            return True
-    return False
+def _invalid(error: ValidationError, model: type[Schema], body: bytes) -> RequestError:
+    """Only unknown fields come in thousands. Listing them all would stall the server, so the first stands for them."""
+    if error.error_count() > _MOST_ERRORS:
+        try:
+            model.model_validate({next(key for key in from_json(body) if key not in model.model_fields): None})
+        except ValidationError as first:
+            error = first
+    return invalid_request(error, model)
 
 
 def _syntax_problem(error: ValidationError) -> str | None:
@@ -101,9 +86,9 @@ def _repaired(body: bytes) -> bytes:
     return text.encode()
 
 
-def _check_structure(body: bytes, budget: Budget) -> None:
+def _check_structure(body: bytes, context: Context) -> None:
     """Measure the JSON before a parser spends time and memory on each of its items."""
-    limits = budget.limits
+    limits = context.limits
     if len(body) <= min(_TINY, limits.max_json_items) and body.count(b"[") + body.count(b"{") <= limits.max_json_depth:
         return
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in body else body
@@ -120,4 +105,5 @@ def _check_structure(body: bytes, budget: Budget) -> None:
     depth = int(np.cumsum(opens[: 2 * items].astype(np.int8) * 2 - 1).max(initial=0))
     if depth > limits.max_json_depth:
         raise TooLarge("The depth of the JSON", depth, "max_json_depth", limits.max_json_depth, "Flatten it.")
-    budget.hold(Use.BODY, 8 * len(body) + 100 * (len(marks) - len(brackets)) + 500 * items)
+    context.parsed_size = 40 * (len(marks) - len(brackets)) + 100 * items
+    context.check_memory(4 * (len(body) + context.parsed_size))

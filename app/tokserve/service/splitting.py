@@ -2,27 +2,38 @@
 
 import numpy as np
 
-from tokserve.core.budget import Use, utf8_size
 from tokserve.core.offsets import unit_table
-from tokserve.core.pace import hold_time
 from tokserve.core.rows import Spans
 from tokserve.core.splitting.chunking import Chunk, Chunker, fewest_chunks
 from tokserve.core.splitting.clipping import clip
 from tokserve.core.splitting.measuring import Ruler
+from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.options import resolve
 from tokserve.schemas.splitting import ChunkRequest, SliceRequest, TruncateRequest
+from tokserve.service import estimates
 from tokserve.service.context import Context, Result
 
-_WORKING_PER_BYTE = 24
-
-_SECONDS_PER_CHARACTER = 40e-9
-_SECONDS_PER_CHUNK = 30e-6
-_SECONDS_PER_CALL = 60e-6
-
+_CUT_BYTE = Cost(24, 80e-9)
+_SLICE = Cost(600, 100e-6)
 _CHARACTERS_PER_POSITION = 8
 """Text can have few tokens or none, so the limit on output counts its length too."""
 _NEVER_FITS = 2**41
+
+
+def truncate_cost(request: SliceRequest, context: Context) -> Cost:
+    """The text is located once, and then its slices are encoded, some of them again."""
+    tokenizer, size = context.tokenizer(request.tokenizer), context.body_size
+    memory, seconds = estimates.encoding(tokenizer, size, offsets=True).plus(_CUT_BYTE.times(size))
+    return Cost(memory, 3 * seconds)
+
+
+def chunk_cost(request: ChunkRequest, context: Context) -> Cost:
+    fresh = max(1, request.max_tokens - (request.overlap or 0) - 2)
+    rows = min(1 + estimates.tokens_in(context.body_size) // fresh, context.limits.max_output_rows)
+    memory, seconds = truncate_cost(request, context)
+    repeats = request.max_tokens // fresh
+    return Cost(memory, seconds * repeats).plus(_SLICE.times(rows))
 
 
 def truncate(request: TruncateRequest, context: Context) -> Result:
@@ -32,7 +43,7 @@ def truncate(request: TruncateRequest, context: Context) -> Result:
     if tokens > job.room:
         side = request.side or job.options.truncation_side
         kept = Chunk(*clip(text, tokens, job.room, side, job.locate, job.count))
-    job.hold_output(1, kept.tokens, kept.end - kept.start)
+    job.check_output(1, kept.tokens, kept.end - kept.start)
     return {"tokenizer": job.tokenizer.name, **job.slices([kept])[0], "truncated": tokens > job.room}
 
 
@@ -47,9 +58,7 @@ def chunk(request: ChunkRequest, context: Context) -> Result:
 
     def foresee(tokens: int) -> None:
         rows = fewest_chunks(tokens, job.room, overlap)
-        job.hold_output(rows, tokens + (rows - 1) * overlap, len(text))
-        # Generous, because a request that outgrows its lane later has to start again.
-        hold_time(context, 2 * (_SECONDS_PER_CHARACTER * len(text) + _SECONDS_PER_CHUNK * rows))
+        job.check_output(rows, tokens + (rows - 1) * overlap, len(text))
 
     foresee(0)
     ruler = Ruler(text, job.locate, foresee)
@@ -60,7 +69,7 @@ def chunk(request: ChunkRequest, context: Context) -> Result:
         chunks += batch
         tokens += sum(each.tokens for each in batch)
         characters += sum(each.end - each.start for each in batch)
-        job.hold_output(len(chunks), tokens, characters)
+        job.check_output(len(chunks), tokens, characters)
     return {"tokenizer": job.tokenizer.name, "chunks": job.slices(chunks)}
 
 
@@ -80,15 +89,11 @@ class _Job:
                 "no room for text. Raise it, or set add_special_tokens to false."
             )
             raise RequestError(Code.IMPOSSIBLE_LENGTH, message, "max_tokens")
-        self._seconds = 0.0
-        context.hold(Use.WORKING, _WORKING_PER_BYTE * utf8_size([request.text]))
 
     def locate(self, text: str) -> Spans:
         return self.tokenizer.locate([text], self.options.special_text, self._context)[1]
 
     def count(self, texts: list[str]) -> list[int]:
-        self._seconds += _SECONDS_PER_CALL + _SECONDS_PER_CHARACTER * sum(map(len, texts))
-        hold_time(self._context, self._seconds)
         try:
             counts: list[int] = self.tokenizer.encode(texts, self.options.special_text, self._context).lengths.tolist()
         except RequestError as error:
@@ -98,11 +103,11 @@ class _Job:
             return [_NEVER_FITS] if len(texts) == 1 else [self.count([text])[0] for text in texts]
         return counts
 
-    def hold_output(self, rows: int, tokens: int, characters: int) -> None:
+    def check_output(self, rows: int, tokens: int, characters: int) -> None:
         positions = max(tokens + rows * self._added, characters // _CHARACTERS_PER_POSITION)
-        self._context.hold_output(positions, 0, rows)
+        self._context.check_output(positions, rows)
         # The slices and their JSON, which takes at most six bytes for a character.
-        self._context.hold(Use.OUTPUT, 12 * characters + 600 * rows)
+        self._context.check_memory(12 * characters + 600 * rows)
 
     def slices(self, chunks: list[Chunk]) -> list[Result]:
         text, added = self._text, self._added

@@ -5,10 +5,18 @@ from tokserve.core.streaming import text_stream
 from tokserve.core.streaming.id_stream import IdState
 from tokserve.core.streaming.stream_state import damaged, owner_of, read_state, write_state
 from tokserve.core.streaming.text_stream import TextState
+from tokserve.cost import Cost
 from tokserve.schemas.options import resolve
 from tokserve.schemas.streaming import StreamRequest
+from tokserve.service import estimates
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
+
+
+def stream_cost(request: StreamRequest, context: Context) -> Cost:
+    # A long state is packed white space, which grows several hundred times.
+    state = Cost(50_000, 10e-6).times(max(0, min(len(request.state or ""), 500) - 100))
+    return estimates.decoding(context.tokenizer(request.tokenizer), len(request.ids)).plus(state)
 
 
 def decode_stream(request: StreamRequest, context: Context) -> Result:
@@ -19,11 +27,11 @@ def decode_stream(request: StreamRequest, context: Context) -> Result:
     seal = owner(tokenizer, options)
 
     fresh = IdState(), TextState(("",) * len(replacements))
-    ids_state, text_state = fresh if request.state is None else read_state(request.state, seal, context)
+    ids_state, text_state = fresh if request.state is None else read_state(request.state, seal)
     if not stream.accepts(ids_state) or len(text_state.partial) != len(replacements):
         raise damaged()
 
-    context.hold_output(len(request.ids), 0)
+    context.check_output(len(request.ids))
     context.tokens = len(request.ids)
     final = bool(request.final)
     ids = rules.usable_ids(request.ids, options, "ids")

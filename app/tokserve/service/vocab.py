@@ -2,15 +2,25 @@
 
 import numpy as np
 
-from tokserve.core.budget import Use
 from tokserve.core.rows import Indices
+from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.vocab import LookupRequest, VocabQuery
+from tokserve.service import estimates
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
-# What Python-level work on one entry costs, as the memory of other work that takes as long.
-_ENTRY_COST = 600
+_SEARCHED_ENTRY = Cost(100, 150e-9)
+
+
+def list_cost(query: VocabQuery, context: Context) -> Cost:
+    size = context.tokenizer(query.tokenizer).vocabulary.id_space
+    return estimates.OBJECT.times(2 * min(query.limit, size)).plus(_SEARCHED_ENTRY.times(size if query.search else 0))
+
+
+def lookup_cost(request: LookupRequest, context: Context) -> Cost:
+    context.tokenizer(request.tokenizer)
+    return Cost(200, 500e-9).times(len(request.tokens or request.ids or ()))
 
 
 def list_vocab(query: VocabQuery, context: Context) -> Result:
@@ -19,10 +29,9 @@ def list_vocab(query: VocabQuery, context: Context) -> Result:
     wanted = vocabulary.known if query.special is None else vocabulary.known & (vocabulary.special == query.special)
     ids = np.flatnonzero(wanted)
     if query.search:
-        context.hold(Use.WORKING, _ENTRY_COST // 6 * len(ids))
         ids = _search(tokenizer, ids, query.search)
     page = ids[query.offset : query.offset + query.limit]
-    context.hold_output(len(page), _ENTRY_COST)
+    context.check_output(len(page))
     end = query.offset + len(page)
     return {
         "tokenizer": tokenizer.name,
@@ -36,7 +45,7 @@ def lookup(request: LookupRequest, context: Context) -> Result:
     tokenizer = context.tokenizer(request.tokenizer)
     vocabulary = tokenizer.vocabulary
     miss = vocabulary.roles.get("unk") if request.unknown == "unk" else None
-    context.hold_output(len(request.tokens or request.ids or ()), _ENTRY_COST // 3)
+    context.check_output(len(request.tokens or request.ids or ()))
     ids = (
         [vocabulary.ids.get(token, miss) for token in request.tokens]
         if request.tokens is not None
@@ -47,7 +56,7 @@ def lookup(request: LookupRequest, context: Context) -> Result:
         raise RequestError(Code.INVALID_REQUEST, message, "unknown")
     if request.tokens is not None:
         return {"tokenizer": tokenizer.name, "ids": ids}
-    context.hold(Use.WORKING, 3 * vocabulary.spelled_size(np.array([i for i in ids if i is not None], np.int64)))
+    context.check_memory(3 * vocabulary.spelled_size(np.array([i for i in ids if i is not None], np.int64)))
     return {"tokenizer": tokenizer.name, "tokens": [None if i is None else vocabulary.tokens[i] for i in ids]}
 
 

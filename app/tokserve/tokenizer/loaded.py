@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokserve.config.model import TokenizerConfig
-from tokserve.core.budget import Budget, Use
 from tokserve.core.decoding import DecodeRules
 from tokserve.core.options import DecodeOptions, EncodeOptions, SpecialText
 from tokserve.core.rows import Ids, Rows, Spans, as_ids
 from tokserve.core.shaping.shaper import Shaper
 from tokserve.core.streaming.id_stream import IdStream
 from tokserve.core.vocabulary import Vocabulary
+from tokserve.cost import Budget
 from tokserve.engines.engine import Engine
 from tokserve.errors import Code, RequestError, quote
 from tokserve.settings import Limits
@@ -80,13 +80,13 @@ class Tokenizer:
 
     def decode_raw(self, ids: Ids, budget: Budget) -> str:
         """The text of usable ids, before it is replaced in, cleaned up and stripped."""
-        budget.hold(Use.ENGINE, 160 * len(ids) + 8 * self.vocabulary.spelled_size(ids))
+        budget.check_memory(160 * len(ids) + 8 * self.vocabulary.spelled_size(ids))
         join = self.decode_rules.join
         return self.engine.decode(ids) if join is None else join.join(self.vocabulary.tokens[ids].tolist())
 
     def spell(self, ids: Ids, budget: Budget) -> NDArray[Any]:
         """Each id's spelling in the vocabulary."""
-        budget.hold(Use.WORKING, 3 * self.vocabulary.spelled_size(ids))
+        budget.check_memory(3 * self.vocabulary.spelled_size(ids))
         return self.vocabulary.tokens.take(ids)
 
     def _with_whole_inputs(self, texts: list[str], rows: Rows, replacement: Callable[[str], NDArray[Any]]) -> Rows:

@@ -9,13 +9,11 @@ from pydantic_core import from_json
 
 from tokserve.api.compat.dialect import CompatRequest
 from tokserve.chat.conversation import Conversation, Message, checked_messages, has_parts
-from tokserve.core.budget import Budget, Use
-from tokserve.core.pace import hold_time
+from tokserve.cost import Budget
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.chat import ObjectList
 from tokserve.tokenizer import Tokenizer
 
-_SECONDS_PER_MESSAGE = 1e-5
 _MEMORY_PER_JSON_BYTE = 64
 
 
@@ -47,7 +45,6 @@ def render(
         message = "continue_final_message leaves a turn open, so set add_generation_prompt to false."
         raise RequestError(Code.INVALID_REQUEST, message, "continue_final_message")
     template = tokenizer.chats.choose(None, with_tools=fields.tools is not None).template
-    hold_time(budget, _SECONDS_PER_MESSAGE * len(messages))
     given = _with_parsed_calls([{**m, "content": m.get("content", "")} for m in checked_messages(messages)], budget)
     effort = {} if fields.reasoning_effort is None else {"reasoning_effort": fields.reasoning_effort}
     variables = (fields.chat_template_kwargs or {}) | effort
@@ -80,7 +77,7 @@ def _with_parsed_calls(messages: list[Message], budget: Budget) -> list[Message]
         if not isinstance(text := function.get("arguments"), str):
             return call
         size += len(text) + 200
-        budget.hold(Use.OUTPUT, _MEMORY_PER_JSON_BYTE * size)
+        budget.check_memory(_MEMORY_PER_JSON_BYTE * size)
         try:
             return {**call, "function": {**function, "arguments": from_json(text or "{}")}}
         except ValueError as error:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from tokserve.api.errors import STATUS, ErrorFormat
-from tokserve.api.operation import NAME_IN_PATH, operation_router
+from tokserve.api.operation import NAME_IN_PATH, costs, operation_router
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.base import Answer, Schema
 
@@ -25,6 +25,10 @@ class CompatRequest(Schema):
 
     model: str | None = None
     """A configured name or alias. Null or empty: the tokenizer in the path, else the default one."""
+
+    @property
+    def tokenizer(self) -> str | None:
+        return self.model
 
 
 class Refusal(RequestError):
@@ -100,12 +104,14 @@ def _phrase(status: int) -> str:
 
 def _marking_refusals(endpoint: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(endpoint)
-    def marked(*arguments: Any) -> Any:
+    def marked(*arguments: Any, **dependencies: Any) -> Any:
         try:
-            return endpoint(*arguments)
+            return endpoint(*arguments, **dependencies)
         except Refusal:
             raise
         except RequestError as error:
             raise Refusal(error.code, error.message, error.param) from None
 
+    if estimate := getattr(endpoint, "estimate", None):
+        costs(_marking_refusals(estimate))(marked)
     return marked

@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from tokserve.api.compat import work
+from tokserve.api.compat import estimates, work
 from tokserve.api.compat.chats import ChatFields, render
 from tokserve.api.compat.dialect import CompatRequest, Dialect
 from tokserve.api.compat.pieces import joined_pieces, pieces_of
 from tokserve.api.compat.unions import TextOrList
 from tokserve.api.errors import STATUS
-from tokserve.api.operation import OperationContext
-from tokserve.core.budget import Use
+from tokserve.api.operation import OperationContext, costs
 from tokserve.core.rows import Ids
 from tokserve.core.shaping.template import Fixed
 from tokserve.errors import Code, RequestError
@@ -25,8 +24,6 @@ from tokserve.service.formats import JSON, Document
 from tokserve.tokenizer import Tokenizer
 
 _Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
-# The time that one item of a mixed `content` takes, as the memory of other work that takes as long.
-_ITEM_COST = 400
 _ERROR_TYPES = {
     401: "authentication_error",
     404: "not_found_error",
@@ -102,9 +99,10 @@ dialect = Dialect("llamacpp", "llama.cpp", LlamaCppError, _error)
 
 
 @dialect.route("POST", "/tokenize", LlamaCppTokenizeAnswer)
+@costs(estimates.token_objects("content"))
 def tokenize(request: LlamaCppTokenizeRequest, context: OperationContext) -> Result | Document:
     """The ids of `content`, with nothing added unless `add_special` is true."""
-    tokenizer = work.tokenizer_for(request.model, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     content, add = request.content, bool(request.add_special)
     options = {"special_text": "text" if request.parse_special is False else "parse"}
     if isinstance(content, str):
@@ -118,18 +116,20 @@ def tokenize(request: LlamaCppTokenizeRequest, context: OperationContext) -> Res
 
 
 @dialect.route("POST", "/detokenize", LlamaCppDetokenizeAnswer)
+@costs(estimates.token_objects())
 def detokenize(request: LlamaCppDetokenizeRequest, context: OperationContext) -> Result:
     """The tokens' pieces, joined. Special tokens stay, and so does the space before the first word."""
-    tokenizer = work.tokenizer_for(request.model, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     ids = work.known_ids(tokenizer, request.tokens, "tokens", context)
     context.tokens = len(ids)
     return {"content": joined_pieces(tokenizer, ids, context)}
 
 
 @dialect.route("POST", "/apply-template", LlamaCppTemplateAnswer)
+@costs(estimates.encoding())
 def apply_template(request: LlamaCppTemplateRequest, context: OperationContext) -> Result:
     """A chat as its template renders it, less a BOS or an EOS that `add_special` would add again."""
-    tokenizer = work.tokenizer_for(request.model, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     last_roles = [message.get("role") for message in request.messages[-2:]]
     if last_roles == ["assistant", "assistant"]:
         message = "The chat ends in two of the assistant's messages, and only one can be left open. Join them."
@@ -151,7 +151,6 @@ def _joined(
     tokenizer: Tokenizer, content: list[int | str], context: OperationContext, *, add_special: bool, **options: Any
 ) -> NDArray[Any]:
     """Each text's ids in its place, between the ids that were sent."""
-    context.hold(Use.WORKING, _ITEM_COST * len(content))
     places = [place for place, item in enumerate(content) if isinstance(item, str)]
     context.check_batch(len(places), "content")
     texts = [item for item in content if isinstance(item, str)]
@@ -160,14 +159,14 @@ def _joined(
     rest = work.encode(tokenizer, texts[wrapped:], "content", context, add_special_tokens=False, **options).ids
     sent = np.array([item for item in content if isinstance(item, int)], np.int64)
     context.tokens = len(sent) + len(first.values) + len(rest.values)
-    context.hold_output(context.tokens, 96)
+    context.check_output(context.tokens, bytes_each=96)
     # How many of the sent ids come before each token of a text.
     before = np.repeat(np.array(places, np.int64) - np.arange(len(places)), np.append(first.lengths, rest.lengths))
     return np.insert(sent, before, np.concatenate([first.values, rest.values]))
 
 
 def _with_pieces(tokenizer: Tokenizer, ids: Ids, context: OperationContext) -> Document:
-    work.hold_objects(len(ids), tokenizer.vocabulary.spelled_size(ids), context)
+    work.check_objects(len(ids), tokenizer.vocabulary.spelled_size(ids), context)
     tokens = {i: {"id": i, "piece": _text_or_bytes(piece)} for i, piece in pieces_of(tokenizer, ids, context).items()}
     parts = work.objects_in_slices(0, len(ids), lambda part: [tokens[i] for i in ids[part].tolist()])
     return Document([b'{"tokens":', *parts, b"}"], JSON)

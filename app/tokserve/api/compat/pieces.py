@@ -2,21 +2,17 @@
 
 import numpy as np
 
-from tokserve.core.budget import Budget, Use
 from tokserve.core.rows import Ids, as_ids
+from tokserve.cost import Budget
 from tokserve.tokenizer import Tokenizer
 
-# The time that one piece takes to work out, as the memory of other work that takes as long.
-_PIECE_COST = 6000
 _JOIN_BLOCK = 2**16
 
 
 def pieces_of(tokenizer: Tokenizer, ids: Ids, budget: Budget) -> dict[int, bytes]:
     """The piece of each of these ids, which must be known."""
     vocabulary, reference = tokenizer.vocabulary, tokenizer.engine.reference
-    budget.hold(Use.WORKING, 100 * len(ids))
     distinct = np.unique(ids).tolist()
-    budget.hold(Use.WORKING, _PIECE_COST * len(distinct))
     added = set() if reference.byte_level else {token.id for token in vocabulary.added}
     spaced = not reference.byte_level and _spaces_are_implied(tokenizer, budget)
 
@@ -37,7 +33,7 @@ def joined_pieces(tokenizer: Tokenizer, ids: Ids, budget: Budget) -> str:
     """Unlike decoding, this keeps the space before the first word."""
     if tokenizer.engine.reference.byte_level:
         return tokenizer.decode_raw(ids, budget)
-    budget.hold(Use.ENGINE, 300 * len(ids) + 8 * tokenizer.vocabulary.spelled_size(ids))
+    budget.check_memory(8 * tokenizer.vocabulary.spelled_size(ids))
     pieces = pieces_of(tokenizer, ids, budget)
     blocks = (ids[start : start + _JOIN_BLOCK].tolist() for start in range(0, len(ids), _JOIN_BLOCK))
     return b"".join([b"".join([pieces[token_id] for token_id in block]) for block in blocks]).decode(errors="replace")

@@ -2,19 +2,24 @@
 
 from typing import Any, Literal
 
-from tokserve.api.compat import work
+from tokserve.api.compat import estimates, work
 from tokserve.api.compat.chats import ChatFields, function_of, render
 from tokserve.api.compat.dialect import LENIENT, CompatRequest, Dialect, OpenAiError, openai_error
 from tokserve.api.compat.unions import FlatOrNested, TextOrList
-from tokserve.api.operation import OperationContext
+from tokserve.api.operation import OperationContext, costs
 from tokserve.errors import RequestError
 from tokserve.schemas.base import Answer, exactly_one_of, examples
 from tokserve.schemas.chat import MessageList
 from tokserve.service.context import Result
-from tokserve.tokenizer import Tokenizer
 
 
-class SglangTokenizeRequest(ChatFields):
+class _SglangRequest(CompatRequest):
+    @property
+    def tokenizer(self) -> str | None:
+        return None if self.model == "default" else self.model
+
+
+class SglangTokenizeRequest(_SglangRequest, ChatFields):
     """`prompt`, or `messages` with the options of a chat. A `model` of `default` counts as none."""
 
     model_config = LENIENT | examples(
@@ -35,7 +40,7 @@ class SglangTokenizeRequest(ChatFields):
     _one_form = exactly_one_of("prompt", "messages")
 
 
-class SglangDetokenizeRequest(CompatRequest):
+class SglangDetokenizeRequest(_SglangRequest):
     """A `model` of `default` counts as none."""
 
     model_config = LENIENT | examples({"tokens": [15496, 995]}, {"tokens": [[15496], [995]]})
@@ -70,9 +75,10 @@ dialect = Dialect("sglang", "SGLang", SglangError, _error)
 
 
 @dialect.route("POST", "/tokenize", SglangTokenizeAnswer, alias="/v1/tokenize")
+@costs(estimates.encoding("prompt"))
 def tokenize(request: SglangTokenizeRequest, context: OperationContext) -> Result:
     """The ids of a prompt, of a batch, or of a chat as its template renders it. Also at `/v1/tokenize`."""
-    tokenizer = _tokenizer(request, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     prompt, add = request.prompt, request.add_special_tokens is not False
     if prompt is None:
         changes: dict[str, Any] = {"tools": _chosen_tools(request)}
@@ -91,19 +97,16 @@ def tokenize(request: SglangTokenizeRequest, context: OperationContext) -> Resul
 
 
 @dialect.route("POST", "/detokenize", SglangDetokenizeAnswer, alias="/v1/detokenize")
+@costs(estimates.decoding("tokens"))
 def detokenize(request: SglangDetokenizeRequest, context: OperationContext) -> Result:
     """The text of one sequence, or of each in a batch. Also at `/v1/detokenize`."""
     rows, nested = work.as_rows(request.tokens)
     context.check_batch(len(rows), "tokens")
-    tokenizer = _tokenizer(request, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     param = "tokens[{}]" if nested else "tokens"
     skip = request.skip_special_tokens is not False
     texts = work.decode(tokenizer, rows, context, skip_special_tokens=skip, refuse_as=param)
     return {"text": texts if nested else texts[0]}
-
-
-def _tokenizer(request: CompatRequest, context: OperationContext) -> Tokenizer:
-    return work.tokenizer_for(None if request.model == "default" else request.model, context)
 
 
 def _chosen_tools(request: SglangTokenizeRequest) -> list[dict[str, Any]] | None:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from tokserve import __version__
-from tokserve.api.compat import work
+from tokserve.api.compat import estimates, work
 from tokserve.api.compat.dialect import CompatRequest, Dialect, Refusal
 from tokserve.api.compat.unions import FlatOrNested, TextOrList
 from tokserve.api.errors import STATUS
-from tokserve.api.operation import OperationContext
-from tokserve.core.budget import utf8_size
+from tokserve.api.operation import OperationContext, costs
+from tokserve.core.offsets import utf8_size
 from tokserve.core.shaping.shaper import Shaped
 from tokserve.errors import Code, RequestError, quote
 from tokserve.schemas.base import Answer, examples
@@ -104,6 +104,7 @@ dialect = Dialect("tei", "TEI", TeiError, _error)
 
 
 @dialect.route("POST", "/tokenize", list[list[TeiToken]])
+@costs(estimates.token_objects("inputs"))
 def tokenize(request: TeiTokenizeRequest, context: OperationContext) -> Document:
     """Tokens with their text and byte offsets: one list for each input, even for a single string."""
     texts = [request.inputs] if isinstance(request.inputs, str) else request.inputs
@@ -111,7 +112,7 @@ def tokenize(request: TeiTokenizeRequest, context: OperationContext) -> Document
     if request.prompt_name is not None:
         message = f"There is no prompt {quote(request.prompt_name)}, nor any other. Put its text before each input."
         raise RequestError(Code.INVALID_REQUEST, message, "prompt_name")
-    tokenizer = work.tokenizer_for(request.model, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     shaped = work.encode(
         tokenizer,
         texts,
@@ -122,7 +123,7 @@ def tokenize(request: TeiTokenizeRequest, context: OperationContext) -> Document
         return_offsets_mapping=True,
         offset_unit="byte",
     )
-    work.hold_objects(len(shaped.ids.values), utf8_size(texts), context, len(texts))
+    work.check_objects(len(shaped.ids.values), utf8_size(texts), context, len(texts))
     bounds = shaped.ids.bounds.tolist()
     parts = []
     for row, text in enumerate(texts):
@@ -134,15 +135,17 @@ def tokenize(request: TeiTokenizeRequest, context: OperationContext) -> Document
 
 
 @dialect.route("POST", "/decode", list[str])
+@costs(estimates.decoding("ids"))
 def decode(request: TeiDecodeRequest, context: OperationContext) -> list[str]:
     """The text of each sequence: a list, even for a single one."""
     rows, _ = work.as_rows(request.ids)
     _check_batch(rows, "ids", context)
-    tokenizer = work.tokenizer_for(request.model, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     return work.decode(tokenizer, rows, context, skip_special_tokens=request.skip_special_tokens is not False)
 
 
 @dialect.route("GET", "/info", TeiInfo)
+@costs(estimates.describing)
 def info(context: OperationContext) -> Result:
     """The tokenizer and the limits, under TEI's names."""
     tokenizer = work.tokenizer_for(None, context)

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tokserve.api.compat import work
+from tokserve.api.compat import estimates, work
 from tokserve.api.compat.chats import ChatFields, render
 from tokserve.api.compat.dialect import LENIENT, CompatRequest, Dialect, OpenAiError, openai_error
-from tokserve.api.operation import OperationContext
+from tokserve.api.operation import OperationContext, costs
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.base import Answer, exactly_one_of, examples
 from tokserve.schemas.chat import MessageList, ObjectList
@@ -91,9 +91,10 @@ dialect = Dialect("vllm", "vLLM", VllmError, _error)
 
 
 @dialect.route("POST", "/tokenize", VllmTokenizeAnswer)
+@costs(estimates.encoding())
 def tokenize(request: VllmTokenizeRequest, context: OperationContext) -> Result:
     """The ids of a prompt, or of a chat as its template renders it."""
-    tokenizer = work.tokenizer_for(request.model, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     if request.prompt is not None:
         text, add = request.prompt, request.add_special_tokens is not False
     elif request.chat_template is not None:
@@ -113,13 +114,15 @@ def tokenize(request: VllmTokenizeRequest, context: OperationContext) -> Result:
 
 
 @dialect.route("POST", "/detokenize", VllmDetokenizeAnswer)
+@costs(estimates.decoding("tokens"))
 def detokenize(request: VllmDetokenizeRequest, context: OperationContext) -> Result:
     """The text of ids, special tokens included."""
-    tokenizer = work.tokenizer_for(request.model, context)
+    tokenizer = work.tokenizer_for(request.tokenizer, context)
     return {"prompt": work.decode(tokenizer, [request.tokens], context, skip_special_tokens=False)[0]}
 
 
 @dialect.route("GET", "/tokenizer_info", VllmTokenizerInfo)
+@costs(estimates.describing)
 def tokenizer_info(context: OperationContext) -> Result:
     """The special tokens and the chat template."""
     tokenizer = work.tokenizer_for(None, context)

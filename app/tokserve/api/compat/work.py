@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from tokserve.api.compat.unions import is_nested
-from tokserve.core.budget import Use
 from tokserve.core.options import DecodeOptions, EncodeOptions
 from tokserve.core.rows import Ids
 from tokserve.core.shaping.shaper import Shaped
@@ -17,8 +16,6 @@ from tokserve.service.formats import to_json
 from tokserve.tokenizer import Tokenizer
 
 _SLICE = 4096
-# The time that one token's object takes to build and write, as the memory of other work that takes as long.
-_OBJECT_COST = 3000
 
 
 def tokenizer_for(model: str | None, context: Context) -> Tokenizer:
@@ -58,7 +55,7 @@ def decode(
 
 
 def known_ids(tokenizer: Tokenizer, values: list[int], param: str, context: Context) -> Ids:
-    context.hold_output(len(values), 64)
+    context.check_output(len(values))
     with _explaining_unknown_ids(tokenizer):
         return tokenizer.decode_rules.usable_ids(values, DecodeOptions(), param)
 
@@ -78,11 +75,10 @@ def _explaining_unknown_ids(tokenizer: Tokenizer) -> Iterator[None]:
         raise RequestError(error.code, message, error.param) from None
 
 
-def hold_objects(tokens: int, text_bytes: int, context: Context, rows: int = 1) -> None:
-    """Declare an answer with an object for each token, which `objects_in_slices` will write."""
-    context.hold_output(tokens, 200, rows)
-    # JSON may spend six bytes on one of the text.
-    context.hold(Use.WORKING, _OBJECT_COST * min(tokens + 8 * rows, _SLICE) + 6 * text_bytes)
+def check_objects(tokens: int, text_bytes: int, context: Context, rows: int = 1) -> None:
+    """For an answer with an object for each token, which `objects_in_slices` will write."""
+    context.check_output(tokens, rows)
+    context.check_memory(200 * tokens + 6 * text_bytes)  # JSON may spend six bytes on one of the text
 
 
 def objects_in_slices(start: int, stop: int, objects: Callable[[slice], list[Any]]) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ ROUTERS = (
 ERROR_FORMATS: dict[str, ErrorFormat] = compat.ERROR_FORMATS
 """By path prefix: the routes whose errors are not in tokserve's own form."""
 
-_PUBLIC_PATHS = frozenset({"/health", "/ready", "/", "/docs", "/openapi.json"})
+_PUBLIC_PATHS = frozenset({"/health", "/ready", "", "/", "/docs", "/docs/", "/openapi.json"})
 
 
 def is_public(path: str) -> bool:

@@ -28,7 +28,6 @@ _HEADERS = {
 }
 
 
-@router.api_route("", methods=_METHODS)  # a gateway's prefix without its slash
 @router.api_route("/", methods=_METHODS)
 async def playground(request: Request) -> Response:
     return _page(request, "index.html")

@@ -1,6 +1,6 @@
 """Cutting text to fit a number of tokens."""
 
-from tokserve.api.operation import OperationContext, operation_router
+from tokserve.api.operation import OperationContext, costs, operation_router
 from tokserve.schemas.splitting import ChunkAnswer, ChunkRequest, TruncateAnswer, TruncateRequest
 from tokserve.service import splitting
 from tokserve.service.context import Result
@@ -9,12 +9,14 @@ router = operation_router("Split")
 
 
 @router.post("/truncate", response_model=TruncateAnswer)
+@costs(splitting.truncate_cost)
 def truncate(request: TruncateRequest, context: OperationContext) -> Result:
     """Keep as much of the start, or the end, of a text as fits in `max_tokens` when it is encoded again."""
     return splitting.truncate(request, context)
 
 
 @router.post("/chunk", response_model=ChunkAnswer)
+@costs(splitting.chunk_cost)
 def chunk(request: ChunkRequest, context: OperationContext) -> Result:
     """Cut a text into slices that each fit in `max_tokens`, between paragraphs, sentences or words where it can."""
     return splitting.chunk(request, context)

@@ -22,14 +22,12 @@ def _runtime(request: Request) -> Runtime:
     return runtime
 
 
-@router.head("/health", include_in_schema=False)
 @router.get("/health", openapi_extra=_NO_KEY_NEEDED)
 async def health() -> Status:
     """The process is alive."""
     return Status(status="ok")
 
 
-@router.head("/ready", include_in_schema=False)
 @router.get("/ready", responses={503: error_responses()[503]}, openapi_extra=_NO_KEY_NEEDED)
 async def ready(request: Request) -> Status:
     """Every preloaded tokenizer is loaded, and the server is not stopping."""

@@ -17,8 +17,7 @@ from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
-from tokserve.core.budget import Budget, Use
-from tokserve.core.pace import hold_time
+from tokserve.cost import Budget
 from tokserve.errors import Code, RequestError, TooLarge, quote
 
 MOST_SECONDS = 10.0
@@ -47,7 +46,6 @@ class Meter:
         if seconds > MOST_SECONDS:
             message = f"The chat template was stopped after {MOST_SECONDS:g} seconds. Send fewer messages or tools."
             raise RequestError(Code.CHAT_TEMPLATE, message, "messages")
-        hold_time(self._budget, seconds)
 
     def allow(self, size: int) -> None:
         """Declare a text of `size` characters."""
@@ -56,7 +54,7 @@ class Meter:
         if size > limit:
             what, remedy = "The number of characters that the chat template writes", "Send a shorter conversation."
             raise TooLarge(what, size, "twice max_body_bytes", limit, remedy, "messages")
-        self._budget.hold(Use.WORKING, _MEMORY_PER_CHARACTER * size)
+        self._budget.check_memory(_MEMORY_PER_CHARACTER * size)
 
     def join(self, pieces: Iterable[str]) -> str:
         kept, size = [], 0

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tokserve.chat.conversation import REASONING_KEYS, Conversation, Message, has_parts
 from tokserve.chat.jinja.sandbox import Meter, Program, is_global
-from tokserve.core.budget import Budget
+from tokserve.cost import Budget
 from tokserve.errors import Code, RequestError, quote
 from tokserve.settings import Limits
 

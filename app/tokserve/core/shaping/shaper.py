@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tokserve.core.budget import Budget
 from tokserve.core.options import EncodeOptions
 from tokserve.core.rows import Indices, Rows, Spans, bounds_of, ranges
 from tokserve.core.shaping.template import Fixed, Layout, Template
-from tokserve.core.shaping.truncation import Cut, Selection, select
+from tokserve.core.shaping.truncation import CheckSize, Cut, Selection, select
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.errors import Code, RequestError, quote
 
@@ -111,22 +110,22 @@ class Shaper:
         return Pad(pad_id, length, options.pad_to_multiple_of or 1, options.padding_side == "left")
 
 
-def shape(texts: Sequence[Rows], spans: Sequence[Spans] | None, plan: Plan, budget: Budget) -> Shaped:
+def shape(texts: Sequence[Rows], spans: Sequence[Spans] | None, plan: Plan, check_size: CheckSize) -> Shaped:
     """Lay out the ids of the first texts, and of the second ones if there are pairs. `spans` runs beside them."""
     options = plan.options
     if len(texts) == 1 and plan.changes_nothing:
         ids = texts[0]
-        budget.hold_output(len(ids.values), _bytes_per_position(options), len(ids))
+        check_size(len(ids.values), len(ids), _bytes_per_position(options))
         columns = _blank_columns(len(ids.values), options, attention=1, special=0, type_id=plan.layout.parts[0].type_id)
         if spans:
             columns["offset_mapping"] = spans[0]
         return Shaped(ids, columns)
 
     whole = [text.lengths for text in texts]
-    selection = select(whole, plan.cut, budget)
+    selection = select(whole, plan.cut, check_size)
     filled = _row_lengths([piece.lengths for piece in selection.pieces], plan.layout)
     widths = _padded(filled, plan.pad)
-    budget.hold_output(int(np.add.reduce(widths)), _bytes_per_position(options), len(widths))
+    check_size(int(np.add.reduce(widths)), len(widths), _bytes_per_position(options))
     bounds = bounds_of(widths)
     starts = bounds[1:] - filled if plan.pad and plan.pad.left else bounds[:-1]
     ids, columns = _fill(texts, spans, selection, plan, bounds, starts)

@@ -1,14 +1,16 @@
 """Which tokens of each text go into which output row: truncation and overflow windows, on lengths alone."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tokserve.core.budget import Budget
 from tokserve.core.options import Side
 from tokserve.core.rows import Indices, bounds_of
 from tokserve.errors import Code, RequestError
+
+CheckSize: TypeAlias = Callable[[int, int, int], None]
+"""Hears the positions, the rows and the bytes for each position before they are allocated, and may refuse them."""
 
 
 class Cut(NamedTuple):
@@ -38,14 +40,14 @@ class Selection(NamedTuple):
     """The input that each row comes from, when there are windows."""
 
 
-def select(lengths: Sequence[Indices], cut: Cut | None, budget: Budget) -> Selection:
+def select(lengths: Sequence[Indices], cut: Cut | None, check_size: CheckSize) -> Selection:
     if cut is None:
         return Selection([Piece(0, whole) for whole in lengths])
     kept = _kept(lengths, cut)
     if cut.stride or cut.overflow:
         _check_stride(lengths, kept, cut)
     if cut.overflow:
-        return _windows(lengths, kept, cut, budget)
+        return _windows(lengths, kept, cut, check_size)
     from_left = cut.side == "left"
     return Selection([Piece(whole - part if from_left else 0, part) for whole, part in zip(lengths, kept, strict=True)])
 
@@ -90,11 +92,11 @@ def _check_stride(lengths: Sequence[Indices], kept: Sequence[Indices], cut: Cut)
         raise RequestError(Code.IMPOSSIBLE_LENGTH, message, "stride")
 
 
-def _windows(lengths: Sequence[Indices], kept: Sequence[Indices], cut: Cut, budget: Budget) -> Selection:
+def _windows(lengths: Sequence[Indices], kept: Sequence[Indices], cut: Cut, check_size: CheckSize) -> Selection:
     steps = [np.maximum(part - cut.stride, 1) for part in kept]
     counts = [1 - (part - whole) // step for whole, part, step in zip(lengths, kept, steps, strict=True)]
     per_sample = counts[0] * counts[-1] if len(counts) == 2 else counts[0]
-    budget.hold_output(0, 0, rows=int(per_sample.sum()))
+    check_size(0, int(per_sample.sum()), 0)
 
     samples = np.repeat(np.arange(len(per_sample)), per_sample)
     numbers = np.arange(len(samples)) - bounds_of(per_sample)[samples]

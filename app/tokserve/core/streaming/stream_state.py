@@ -11,7 +11,6 @@ from typing import Any
 
 import msgpack
 
-from tokserve.core.budget import Budget, Use
 from tokserve.core.streaming.id_stream import IdState
 from tokserve.core.streaming.text_stream import MOST_SPACE, TextState
 from tokserve.errors import Code, RequestError
@@ -19,7 +18,6 @@ from tokserve.errors import Code, RequestError
 _DIGEST = 6
 _LONGEST = 2**14
 _PLAIN_SPACE = 16
-_MEMORY_PER_SPACE = 64
 
 
 def owner_of(*facts: object) -> bytes:
@@ -33,7 +31,7 @@ def write_state(owner: bytes, ids: IdState, text: TextState) -> str:
     return _spell(_digest(data) + data)
 
 
-def read_state(state: str, owner: bytes, budget: Budget) -> tuple[IdState, TextState]:
+def read_state(state: str, owner: bytes) -> tuple[IdState, TextState]:
     try:
         data = base64.urlsafe_b64decode(state[:_LONGEST] + "==")
         if _spell(data) != state or _digest(data[_DIGEST:]) != data[:_DIGEST]:
@@ -44,7 +42,7 @@ def read_state(state: str, owner: bytes, budget: Budget) -> tuple[IdState, TextS
                 "stream, or leave state out to begin a new one."
             )
             raise RequestError(Code.INVALID_REQUEST, message, "state")
-        return _states(msgpack.unpackb(data[2 * _DIGEST :], use_list=False), budget)
+        return _states(msgpack.unpackb(data[2 * _DIGEST :], use_list=False))
     except (ValueError, TypeError, zlib.error, msgpack.UnpackException):
         raise damaged() from None
 
@@ -54,12 +52,11 @@ def damaged() -> RequestError:
     return RequestError(Code.INVALID_REQUEST, message, "state")
 
 
-def _states(fields: Any, budget: Budget) -> tuple[IdState, TextState]:
+def _states(fields: Any) -> tuple[IdState, TextState]:
     match fields:
         case (tuple(window), int(held), bytes(run), tuple(partial), bool(begun), str(space) | bytes(space)):
             if isinstance(space, bytes):
                 space = zlib.decompressobj().decompress(space, 3 * MOST_SPACE).decode()
-                budget.hold(Use.WORKING, _MEMORY_PER_SPACE * len(space))
             if all(type(item) is int for item in window) and all(type(item) is str for item in partial):
                 return IdState(window, held, run), TextState(partial, begun, space)
     raise damaged()

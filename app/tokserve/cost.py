@@ -1,25 +1,26 @@
-"""How work declares its size before it allocates anything."""
+"""What a request is expected to take, and the limits on sizes that show only while it runs."""
 
-from enum import IntEnum
+from typing import NamedTuple
 
 from tokserve.errors import TooLarge
 from tokserve.settings import Limits
 
 
-class Use(IntEnum):
-    """What memory is held for. A request needs the sum, over the uses, of the most that it declared for each."""
+class Cost(NamedTuple):
+    """Estimated before the work. The server chooses a lane by it, and reserves the memory."""
 
-    BODY = 0
-    ENGINE = 1
-    WORKING = 2
-    OUTPUT = 3
+    bytes: int = 0
+    seconds: float = 0.0
+
+    def plus(self, other: "Cost") -> "Cost":
+        return Cost(self.bytes + other.bytes, self.seconds + other.seconds)
+
+    def times(self, count: int) -> "Cost":
+        return Cost(self.bytes * count, self.seconds * count)
 
 
 class Budget:
-    """Enforces the limits on output. The server's subclass also admits, queues or refuses work by its memory.
-
-    `hold` may therefore abandon an operation and start it again elsewhere, so operations have no side effects.
-    """
+    """The limits of one request. Each check comes before the allocation that it guards."""
 
     __slots__ = ("limits", "tokens")
 
@@ -28,11 +29,11 @@ class Budget:
         self.tokens = 0
         """Tokens encoded or decoded for the caller, for the metrics."""
 
-    def hold(self, use: Use, memory: int) -> None:
-        """Declare that about `memory` bytes are about to be needed. Time is taken to grow with it."""
+    def check_memory(self, size: int) -> None:
+        """The next step takes `size` bytes. Only a server, which has other callers to protect, ever refuses."""
 
-    def hold_output(self, positions: int, bytes_each: int, rows: int = 1) -> None:
-        """Declare an answer of `positions` positions in `rows` rows."""
+    def check_output(self, positions: int, rows: int = 1, bytes_each: int = 0) -> None:
+        """The answer has `positions` positions in `rows` rows."""
         limits = self.limits
         if positions > limits.max_output_positions:
             remedy = "Send less text, or lower the padding, stride or overlap."
@@ -41,14 +42,9 @@ class Budget:
         if rows > limits.max_output_rows:
             remedy = "Send less text, allow longer rows, or lower the stride or overlap."
             raise TooLarge("The number of output rows", rows, "max_output_rows", limits.max_output_rows, remedy)
-        self.hold(Use.OUTPUT, positions * bytes_each + rows * 400)
+        self.check_memory(positions * bytes_each + rows * 400)
 
     def check_batch(self, rows: int, param: str) -> None:
         limit = self.limits.max_batch_size
         if rows > limit:
             raise TooLarge("The number of rows", rows, "max_batch_size", limit, "Split the batch.", param)
-
-
-def utf8_size(texts: list[str]) -> int:
-    text = "".join(texts)
-    return len(text) if text.isascii() else len(text.encode())

@@ -1,0 +1,56 @@
+"""The costs of the dialects' operations. Each takes the names of the fields that may hold the input."""
+
+from typing import Any
+
+from tokserve.api.compat.dialect import CompatRequest
+from tokserve.api.compat.work import as_rows, tokenizer_for
+from tokserve.api.operation import Estimate
+from tokserve.cost import Cost
+from tokserve.service import estimates
+from tokserve.service.chat import conversation_cost
+from tokserve.service.context import Context
+
+_TOKEN_OBJECT = Cost(200, estimates.OBJECT.seconds)
+
+
+def encoding(*fields: str) -> Estimate:
+    """For a text, a batch of texts, or the `messages` of a chat."""
+
+    def estimate(request: CompatRequest, context: Context) -> Cost:
+        tokenizer = tokenizer_for(request.tokenizer, context)
+        if messages := getattr(request, "messages", None):
+            return conversation_cost(tokenizer, messages, context.body_size)
+        return estimates.encoding(tokenizer, context.body_size, _rows(request, fields))
+
+    return estimate
+
+
+def token_objects(*fields: str) -> Estimate:
+    """As `encoding`, with an object in the answer for each token."""
+
+    def estimate(request: CompatRequest, context: Context) -> Cost:
+        tokenizer, size = tokenizer_for(request.tokenizer, context), context.body_size
+        located = estimates.encoding(tokenizer, size, _rows(request, fields), offsets=True)
+        return located.plus(_TOKEN_OBJECT.times(estimates.tokens_in(size)))
+
+    return estimate
+
+
+def decoding(field: str) -> Estimate:
+    """For one sequence or several."""
+
+    def estimate(request: CompatRequest, context: Context) -> Cost:
+        rows, _ = as_rows(getattr(request, field))
+        return estimates.decoding(tokenizer_for(request.tokenizer, context), sum(map(len, rows)), len(rows))
+
+    return estimate
+
+
+def describing(request: None, context: Context) -> Cost:
+    tokenizer_for(None, context)
+    return Cost()
+
+
+def _rows(request: CompatRequest, fields: tuple[str, ...]) -> int:
+    values: list[Any] = [getattr(request, field) for field in fields]
+    return max((len(value) for value in values if isinstance(value, list)), default=1)
