@@ -10,8 +10,7 @@ import java.time.Duration;
 
 public class Example {
     static final String BASE = System.getenv().getOrDefault("TOKSERVE_URL", "http://localhost:8000");
-    // By default the client offers an upgrade to HTTP/2, which the server does not speak.
-    static final HttpClient CLIENT = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+    static final HttpClient CLIENT = HttpClient.newHttpClient();
 
     static class Refusal extends IOException {
         Refusal(String body) {

@@ -1,57 +1,73 @@
-"""The programs in examples/ run against a server. Each needs its toolchain, and skips without it."""
+"""The programs in examples/ run against a server, as their first lines say to run them."""
 
 import json
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.models import published
+from tests.support.programs import require
 from tests.support.server import ROOT
 
 TEXT = "Un café noir"
-COMMANDS = {
-    "curl.sh": ("curl", "sh"),
-    "javascript.mjs": ("node", "node"),
-    "main.go": ("go", "go run"),
-    "Example.java": ("javac", "java -Dfile.encoding=UTF-8"),
+# The programs that each needs, and its commands.
+EXAMPLES = {
+    "curl.sh": (["curl"], ["sh curl.sh"]),
+    "Example.java": (["javac"], ["java -Dfile.encoding=UTF-8 Example.java"]),
+    "typescript": (["npm"], ["npm install --no-audit --no-fund", "npm run build", "npm start --silent"]),
+    "go": (["go", "java"], ["go generate", "go run ."]),
 }
 
 
-def output_of(example, server):
-    needed, command = COMMANDS[example]
-    if not shutil.which(needed):
-        pytest.skip(f"{needed} is not installed")
-    result = subprocess.run(
-        [*command.split(), ROOT / "examples" / example],
-        env={**os.environ, "TOKSERVE_URL": server.url, "LC_ALL": "C.UTF-8"},
-        capture_output=True,
-        encoding="utf-8",
-        timeout=300,
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.splitlines()
+@pytest.fixture
+def output_of(server, tmp_path):
+    """Runs in a copy, with the document that the server serves."""
+    generated = shutil.ignore_patterns("node_modules", "tokserve*", "dist")
+    copy = shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=generated)
+    (tmp_path / "openapi.json").write_bytes(server.http.get("/openapi.json").content)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = {**os.environ, "TOKSERVE_URL": server.url, "LC_ALL": "C.UTF-8", "PATH": path}
+
+    def run(example):
+        programs, commands = EXAMPLES[example]
+        for program in programs:
+            require(program)
+        folder = copy / example if (copy / example).is_dir() else copy
+        for command in commands:
+            done = subprocess.run(
+                command.split(), cwd=folder, env=env, capture_output=True, encoding="utf-8", timeout=600
+            )
+            assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout.splitlines()
+
+    return run
 
 
 def test_every_example_is_run():
-    assert {path.name for path in (ROOT / "examples").iterdir()} == set(COMMANDS)
+    assert {path.name for path in (ROOT / "examples").iterdir()} == set(EXAMPLES)
 
 
-@pytest.mark.parametrize("example", ["javascript.mjs", "main.go"])
-def test_examples_that_parse_the_answers(server, example):
-    expected = published("gpt2").encode(TEXT)
-    ids, slices, text, refused = output_of(example, server)
+@pytest.mark.slow
+@pytest.mark.parametrize("example", ["typescript", "go"])
+def test_generated_clients(output_of, example):
+    expected, second = published("gpt2").encode_batch([TEXT, "Hi"])
+    ids, slices, text, rows, counts, refused = output_of(example)
     assert ids == f"ids: {' '.join(map(str, expected.ids))}"
     assert slices == f"slices: {'|'.join(TEXT[start:end] for start, end in expected.offsets)}"
     assert text == f"text: {TEXT}"
+    assert rows == f"rows: {'|'.join(' '.join(map(str, row.ids)) for row in (expected, second))}"
+    assert counts == f"counts: {len(expected.ids)} {len(second.ids)}"
     assert refused.startswith("refused: There is no tokenizer 'gtp2'.")
 
 
 @pytest.mark.parametrize("example", ["curl.sh", "Example.java"])
-def test_examples_that_print_the_answers(server, example):
+def test_examples_that_print_the_answers(output_of, example):
     expected = published("gpt2").encode(TEXT)
-    encoded, decoded, refused = map(json.loads, output_of(example, server))
+    encoded, decoded, refused = map(json.loads, output_of(example))
     assert encoded["input_ids"] == expected.ids
     assert list(map(tuple, encoded["offset_mapping"])) == expected.offsets
     assert decoded["text"] == TEXT

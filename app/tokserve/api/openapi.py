@@ -13,6 +13,7 @@ Bodies are JSON, whatever the content type says. An option that is left out or n
 `/tokenizers` lists the names for `tokenizer`, and `/info` shows the limits.
 """
 
+_JSON = "application/json"
 _SECURITY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer", "description": "Needed only if the server has API keys."},
     "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key", "description": "The same key, as a header."},
@@ -26,8 +27,40 @@ def complete_document(app: FastAPI) -> None:
         # FastAPI hides this warning about its own fields, but not for schemas that are built on first use.
         with warnings.catch_warnings(action="ignore", category=UnsupportedFieldAttributeWarning):
             document = generate()
+        for methods in document["paths"].values():
+            for operation in methods.values():
+                _type_the_answer(operation, document["components"]["schemas"])
+        _suit_generators(document)
         document["components"]["securitySchemes"] = _SECURITY_SCHEMES
         document["security"] = [{}, *({name: []} for name in _SECURITY_SCHEMES)]
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _type_the_answer(operation: dict[str, Any], schemas: dict[str, Any]) -> None:
+    """Code generators make no type for a union without a name, nor for an answer whose formats have several schemas."""
+    content = operation["responses"].get("200", {}).get("content", {})
+    if not (schema := content.get(_JSON, {}).get("schema")):
+        return
+    if "anyOf" in schema:
+        union = {"anyOf": schema["anyOf"], "description": "The form of the request decides which of these it is."}
+        own_name = operation["operationId"].title().replace("_", "") + "Result"
+        name = next((name for name, other in schemas.items() if other == union), own_name)
+        schemas[name] = union
+        schema = {"$ref": f"#/components/schemas/{name}"}
+    # MessagePack and safetensors hold the same fields as JSON.
+    for media_type in content.values():
+        media_type["schema"] = schema
+
+
+def _suit_generators(node: Any) -> None:
+    if isinstance(node, dict):
+        if node.get("type") == "integer":  # else Go and Java get 32 bits, too few for a size in bytes
+            node["format"] = "int64"
+        if "oneOf" in node:  # generated code would have to show that the other branches do not match
+            node["anyOf"] = node.pop("oneOf")
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            _suit_generators(child)
