@@ -17,6 +17,7 @@ class Code(StrEnum):
     NOT_FOUND = "not_found"
     METHOD_NOT_ALLOWED = "method_not_allowed"
     REQUEST_TIMEOUT = "request_timeout"
+    TOKENIZER_CHANGED = "tokenizer_changed"
     TOO_LARGE = "too_large"
     UNSUPPORTED_ENCODING = "unsupported_encoding"
     INVALID_REQUEST = "invalid_request"
@@ -31,14 +32,43 @@ class Code(StrEnum):
     NOT_READY = "not_ready"
 
 
+STATUS = {
+    Code.INVALID_JSON: 400,
+    Code.UNAUTHORIZED: 401,
+    Code.UNKNOWN_TOKENIZER: 404,
+    Code.NOT_FOUND: 404,
+    Code.METHOD_NOT_ALLOWED: 405,
+    Code.REQUEST_TIMEOUT: 408,
+    Code.TOKENIZER_CHANGED: 409,
+    Code.TOO_LARGE: 413,
+    Code.UNSUPPORTED_ENCODING: 415,
+    Code.INVALID_REQUEST: 422,
+    Code.UNKNOWN_ID: 422,
+    Code.NO_PAD_TOKEN: 422,
+    Code.IMPOSSIBLE_LENGTH: 422,
+    Code.SPECIAL_TEXT: 422,
+    Code.CHAT_TEMPLATE: 422,
+    Code.OVERLOADED: 429,
+    Code.INTERNAL_ERROR: 500,
+    Code.TOKENIZER_UNAVAILABLE: 503,
+    Code.NOT_READY: 503,
+}
+
+
 class RequestError(Exception):
     """A refused request. The message names the cause and the remedy, and is safe to show to the caller."""
 
-    def __init__(self, code: Code, message: str, param: str | None = None) -> None:
+    def __init__(self, code: Code, message: str, param: str | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.param = param
+        self.retry_after = retry_after
+        """Seconds, where more is known than the code says."""
+
+    def detail(self) -> dict[str, object]:
+        """The `error` of an answer."""
+        return {"code": self.code, "message": self.message, "param": self.param}
 
 
 class TooLarge(RequestError):
@@ -48,6 +78,9 @@ class TooLarge(RequestError):
         super().__init__(Code.TOO_LARGE, f"{what} is {value}, over the limit of {limit} ({setting}). {remedy}", param)
         self.value = value
         self.limit = limit
+
+    def detail(self) -> dict[str, object]:
+        return super().detail() | {"limit": self.limit, "value": self.value}
 
 
 class ConfigError(Exception):

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from tokserve import machine
-from tokserve.errors import ConfigError
 
 MIB = 2**20
-_BOOLEANS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
 def _setting(default: Any, help: str, **rules: Any) -> Any:
@@ -32,6 +30,7 @@ class Limits:
     queue_timeout: float = _setting(10.0, "Seconds that a request may wait in a lane.", least=0.01)
     body_timeout: float = _setting(30.0, "Seconds for a body to arrive, or a large answer to be read.", least=0.01)
     load_timeout: float = _setting(45.0, "Seconds for each download or conversion of a tokenizer.", least=0.01)
+    max_header_bytes: int = _setting(2**16, "Largest request line and headers, together.", least=1024)
 
 
 @dataclass(frozen=True)
@@ -48,25 +47,26 @@ class Settings:
     cors_origins: tuple[str, ...] = _setting((), "An origin whose pages may call the service; repeatable.")
     root_path: str = _setting("", "The path prefix under which a gateway serves the service.")
     trusted_proxies: tuple[str, ...] = _setting((), "An address or network whose X-Forwarded-* headers count.")
-    watch: bool = _setting(False, "Reload the YAML when it changes.")
+    watch: bool = _setting(False, "Reload the YAML and the keys file when they change.")
     access_log: bool = _setting(False, "Log a line for each request.")
-    log_format: str = _setting("auto", "json, text, or auto: text on a terminal.", choices=("auto", "json", "text"))
+    log_format: Literal["auto", "json", "text"] = _setting("auto", "json, text, or auto: text on a terminal.")
     drain_seconds: int = _setting(1, "Seconds to go on serving after SIGTERM, while /ready fails.", least=0)
     limits: Limits = field(default_factory=Limits)
+    uds: str = _setting("", "A Unix socket to listen on, in place of the address and the port.")
+    api_keys_file: str = _setting("", "A YAML file of callers' names and their keys; reloaded with --watch.")
+    max_loaded: int = _setting(0, "Most tokenizers that stay loaded besides the preloaded; 0 is no limit.", least=0)
+    cache_bytes: int = _setting(16 * MIB, "Memory for each tokenizer's cache of recent text; 0 is off.", least=0)
+    shortcut: bool = _setting(True, "Answer small requests without passing through FastAPI.")
 
     @classmethod
     def load(cls, environ: Mapping[str, str] = os.environ, **given: Any) -> Self:
         """Settings from keyword arguments, then the environment, then the defaults. None means not given."""
-        environ = {**environ, "TOKSERVE_PORT": _port_variable(environ)}
-        values: dict[str, Any] = {}
-        for setting in setting_fields():
-            value = given.pop(setting.name, None)
-            if value is None and (text := environ.get(variable_name(setting), "").strip()):
-                value = _parse(setting, text)
-            if value is not None:
-                values[setting.name] = _checked(setting, value)
-        if given:
-            raise TypeError(f"Unknown settings: {', '.join(given)}")
+        from tokserve.environment import read_settings  # pydantic would slow `--help`
+
+        if unknown := given.keys() - {setting.name for setting in setting_fields()}:
+            raise TypeError(f"Unknown settings: {', '.join(sorted(unknown))}")
+        given = {name: value for name, value in given.items() if value is not None}
+        values = read_settings(setting_fields(), environ, given)
         limits = Limits(**{limit.name: values.pop(limit.name) for limit in fields(Limits) if limit.name in values})
         return cls(**values, limits=limits)
 
@@ -88,38 +88,3 @@ def setting_fields() -> list[Field[Any]]:
 
 def variable_name(setting: Field[Any]) -> str:
     return f"TOKSERVE_{setting.name.upper()}"
-
-
-def _port_variable(environ: Mapping[str, str]) -> str:
-    own = environ.get("TOKSERVE_PORT", "")
-    # Kubernetes sets TOKSERVE_PORT=tcp://... in every pod beside a Service named tokserve.
-    return own if own and not own.startswith("tcp://") else environ.get("PORT", "")
-
-
-def _parse(setting: Field[Any], text: str) -> Any:
-    kind: Any = type(setting.default)
-    if kind is tuple:
-        return [item.strip() for item in text.split(setting.metadata.get("separator", ",")) if item.strip()] or [""]
-    try:
-        return _BOOLEANS[text.lower()] if kind is bool else kind(text)
-    except (KeyError, ValueError):
-        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
-        raise ConfigError(f"{variable_name(setting)} is {text!r}. Set it to {wanted}.") from None
-
-
-def _checked(setting: Field[Any], value: Any) -> Any:
-    rules = setting.metadata
-    name = f"--{setting.name.replace('_', '-')} ({variable_name(setting)})"
-    if isinstance(setting.default, tuple):
-        items = tuple(str(item) for item in value)
-        if not all(item.strip() for item in items):
-            raise ConfigError(f"{name} is empty. Give it a value, or leave it out.")
-        return items
-    if "choices" in rules and value not in rules["choices"]:
-        raise ConfigError(f"{name} is {value!r}. Choose from {', '.join(rules['choices'])}.")
-    if type(setting.default) in (int, float):
-        least, most = rules.get("least", 1), rules.get("most", 2**62)
-        if not least <= value <= most:
-            bound = f"at most {most}" if value > most else f"at least {least}"
-            raise ConfigError(f"{name} is {value}. It must be {bound}.")
-    return value

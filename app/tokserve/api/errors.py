@@ -1,5 +1,6 @@
-"""Errors as HTTP: the one table of statuses, and the error body."""
+"""Errors as HTTP: their bodies and headers."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,28 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from tokserve.errors import Code, RequestError, TooLarge
-
-STATUS = {
-    Code.INVALID_JSON: 400,
-    Code.UNAUTHORIZED: 401,
-    Code.UNKNOWN_TOKENIZER: 404,
-    Code.NOT_FOUND: 404,
-    Code.METHOD_NOT_ALLOWED: 405,
-    Code.REQUEST_TIMEOUT: 408,
-    Code.TOO_LARGE: 413,
-    Code.UNSUPPORTED_ENCODING: 415,
-    Code.INVALID_REQUEST: 422,
-    Code.UNKNOWN_ID: 422,
-    Code.NO_PAD_TOKEN: 422,
-    Code.IMPOSSIBLE_LENGTH: 422,
-    Code.SPECIAL_TEXT: 422,
-    Code.CHAT_TEMPLATE: 422,
-    Code.OVERLOADED: 429,
-    Code.INTERNAL_ERROR: 500,
-    Code.TOKENIZER_UNAVAILABLE: 503,
-    Code.NOT_READY: 503,
-}
+from tokserve.errors import STATUS, Code, RequestError
 
 _HEADERS = {
     Code.UNAUTHORIZED: [(b"www-authenticate", b"Bearer")],
@@ -61,14 +41,15 @@ def overloaded() -> RequestError:
 
 
 def native_error(error: RequestError) -> tuple[int, Any]:
-    detail: dict[str, Any] = {"code": error.code, "message": error.message, "param": error.param}
-    if isinstance(error, TooLarge):
-        detail.update(limit=error.limit, value=error.value)
-    return STATUS[error.code], {"error": detail}
+    return STATUS[error.code], {"error": error.detail()}
 
 
 def error_headers(error: RequestError) -> list[tuple[bytes, bytes]]:
-    return [(b"allow", error.allowed.encode())] if isinstance(error, WrongMethod) else _HEADERS.get(error.code, [])
+    if isinstance(error, WrongMethod):
+        return [(b"allow", error.allowed.encode())]
+    if error.retry_after is not None:
+        return [(b"retry-after", b"%d" % max(1, math.ceil(error.retry_after)))]
+    return _HEADERS.get(error.code, [])
 
 
 async def no_such_route(scope: Scope, receive: Receive, send: Send) -> None:

@@ -19,11 +19,10 @@ from fastapi.routing import APIRoute, _effective_route_context_var, get_request_
 from pydantic import BaseModel, ValidationError
 
 from tokserve.api.admission import RequestContext
-from tokserve.api.errors import STATUS
 from tokserve.api.exchange import EXCHANGE, DocumentResponse, Exchange
 from tokserve.api.negotiation import preferred_format
 from tokserve.cost import Cost
-from tokserve.errors import Code, RequestError
+from tokserve.errors import STATUS, Code, RequestError
 from tokserve.schemas.base import ErrorAnswer, Schema
 from tokserve.schemas.problems import invalid_request
 from tokserve.service import estimates, formats

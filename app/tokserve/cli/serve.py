@@ -17,7 +17,7 @@ def serve(**given: Any) -> None:
 
 
 def _parameter(setting: Field[Any]) -> inspect.Parameter:
-    kind: Any = list[str] if isinstance(setting.default, tuple) else type(setting.default)
+    kind: Any = list[str] if isinstance(setting.default, tuple) else setting.type
     description = setting.metadata["help"]
     # The default is None, so that a flag that is not given leaves room for its variable.
     shown = str(setting.default) if setting.default else False

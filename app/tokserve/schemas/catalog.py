@@ -1,9 +1,13 @@
 """What the service says about its tokenizers and itself."""
 
-from typing import Literal
+from dataclasses import fields
+from typing import Any, Literal
+
+from pydantic import Field, create_model
 
 from tokserve.schemas.base import Answer, TokenizerAnswer
 from tokserve.schemas.options import DecodeFields, EncodeFields
+from tokserve.settings import Limits
 
 
 class OptionDefaults(DecodeFields, EncodeFields):
@@ -52,25 +56,14 @@ class Status(Answer):
     status: Literal["ok", "ready"]
 
 
-class LimitsAnswer(Answer):
-    """The limits of each worker. Sizes are in bytes and times in seconds."""
-
-    max_body_bytes: int
-    max_json_depth: int
-    max_json_items: int
-    max_batch_size: int
-    max_output_positions: int
-    max_output_rows: int
-    max_memory_bytes: int
-    max_running: int
-    max_queued: int
-    queue_timeout: float
-    body_timeout: float
-    load_timeout: float
+_LIMITS: dict[str, Any] = {
+    limit.name: (limit.type, Field(description=limit.metadata["help"])) for limit in fields(Limits)
+}
+LimitsAnswer = create_model("LimitsAnswer", __base__=Answer, __doc__="The limits of each worker.", **_LIMITS)
 
 
 class Info(Answer):
     version: str
     default_tokenizer: str | None
     workers: int
-    limits: LimitsAnswer
+    limits: LimitsAnswer  # type: ignore[valid-type]
