@@ -19,9 +19,11 @@ class Conversation(NamedTuple):
     tools: list[dict[str, Any]] | None = None
     documents: list[dict[str, Any]] | None = None
     chat_template_kwargs: dict[str, Any] | None = None
-    add_generation_prompt: bool = False
+    add_generation_prompt: bool | None = None
     continued_key: str | None = None
     """The key of the last message that is left open."""
+    reasoning_effort: str | None = None
+    tool_choice: str | dict[str, Any] | None = None
 
     def place_of(self, text: str) -> str | None:
         """The first of the caller's strings that holds `text`, as a `param`."""
@@ -40,6 +42,12 @@ def has_parts(message: Message) -> bool:
     if not isinstance(content, list):
         return False
     return message["role"] != "tool" or (bool(content) and all(isinstance(p, dict) and "type" in p for p in content))
+
+
+def function_of(holder: Any) -> dict[str, Any]:
+    """The `function` of a tool, a call or a choice of tool; empty if it has none."""
+    function = holder.get("function") if isinstance(holder, dict) else None
+    return function if isinstance(function, dict) else {}
 
 
 def _checked(given: Message, index: int) -> Message:

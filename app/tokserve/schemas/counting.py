@@ -43,10 +43,17 @@ _CHAT_ONLY = frozenset(ChatFields.model_fields.keys() - SpecialTokenFields.model
 
 
 class CountAnswer(TokenizerAnswer):
-    count: int | list[int]
-    """The number of tokens, never padded or truncated. For `texts`, a number for each."""
-    total: int | None = None
-    """For `texts`: the sum of the counts."""
+    count: int
+    """The number of tokens, never padded or truncated."""
+    estimate: bool | None = None
+    """For `messages` with `chat_format: openai`: whether OpenAI's own count may differ."""
+
+
+class BatchCountAnswer(TokenizerAnswer):
+    count: list[int]
+    """The number of tokens in each of `texts`."""
+    total: int
+    """Their sum."""
 
 
 class CompareRequest(SpecialTokenFields):

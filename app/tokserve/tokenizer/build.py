@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 
 from tokserve.config import Declaration
-from tokserve.config.model import TokenizerConfig, is_template_text
+from tokserve.config.model import TokenizerConfig
 from tokserve.core.decoding import DecodeRules
 from tokserve.core.options import DecodeOptions, EncodeOptions
 from tokserve.core.shaping.shaper import Shaper
@@ -16,8 +16,7 @@ from tokserve.errors import RequestError
 from tokserve.logs import log
 from tokserve.schemas.options import resolve
 from tokserve.sources.fetcher import Fetcher
-from tokserve.sources.files import read_text
-from tokserve.tokenizer.chats import Chats
+from tokserve.tokenizer.chats import Chats, build_chats
 from tokserve.tokenizer.loaded import Tokenizer
 from tokserve.tokenizer.tokens import build_vocabulary, id_of, ids_of
 
@@ -46,11 +45,7 @@ def build_tokenizer(declaration: Declaration, fetcher: Fetcher) -> Tokenizer:
     defaults = resolve(config.defaults, resolve(source.defaults, sides))
     whole_input = {token: id_of(token, ids, "whole_input_tokens") for token in config.whole_input_tokens}
     decode_rules = _decode_rules(config, vocabulary)
-    chat_templates = {
-        name: value if is_template_text(value) else read_text(fetcher.file(value))
-        for name, value in config.chat_templates().items()
-    } or source.chat_templates
-    chats = Chats(declaration.name, chat_templates, vocabulary, declared=bool(config.chat_template))
+    chats = build_chats(declaration.name, config, source, vocabulary, fetcher)
     control = vocabulary.special.copy()
     if source.model.unknown_id is not None:
         control[source.model.unknown_id] = False
@@ -70,11 +65,11 @@ def build_tokenizer(declaration: Declaration, fetcher: Fetcher) -> Tokenizer:
         control=control,
         encode_defaults=defaults,
         decode_defaults=resolve(config.defaults, resolve(source.defaults, DecodeOptions())),
-        chat_templates=chat_templates,
+        chat_templates=chats.templates,
         chats=chats,
         source_files=source.files,
         warnings=source.warnings,
-        fingerprint=_fingerprint(engine, shaper, defaults, whole_input, chat_templates),
+        fingerprint=_fingerprint(engine, shaper, defaults, whole_input, chats),
     )
 
 
@@ -108,7 +103,7 @@ def _fingerprint(
     shaper: Shaper,
     defaults: EncodeOptions,
     whole_input: Mapping[str, int],
-    chat_templates: Mapping[str, str],
+    chats: Chats,
 ) -> str:
     """A digest of what decides ids, and of nothing else: not names, paths, the decoder or the choice of engine."""
     roles = shaper.vocabulary.roles
@@ -118,8 +113,9 @@ def _fingerprint(
         shaper.last_id,
         [(name, value) for name, value in defaults._asdict().items() if name not in _OPTIONS_THAT_LEAVE_IDS],
         sorted(whole_input.items()),
-        sorted(chat_templates.items()),
+        sorted(chats.templates.items()),
         # Other roles reach the ids only through a chat template that prints them.
-        sorted(item for item in roles.items() if item[0] == "pad" or f"{item[0]}_token" in str(chat_templates)),
+        sorted(item for item in roles.items() if item[0] == "pad" or f"{item[0]}_token" in str(chats.templates)),
+        *chats.facts,
     )
     return hashlib.sha256(engine.reference.identity() + repr(facts).encode()).hexdigest()[:32]

@@ -1,65 +1,72 @@
-"""A tokenizer's chat templates, compiled once."""
+"""A tokenizer's chat format and its defaults, chosen once."""
 
-import logging
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
-from tokserve.chat.markers import Markers
+from tokserve.chat.base import ChatFormat, ChatSource, Rules
+from tokserve.chat.table import FORMATS, build_format
+from tokserve.config.model import TokenizerConfig, is_template_text
+from tokserve.core.options import SpecialText
 from tokserve.core.vocabulary import Vocabulary
-from tokserve.engines.base import any_of
-from tokserve.errors import Code, LoadError, RequestError, quote, suggest
-from tokserve.logs import log
-
-if TYPE_CHECKING:
-    from tokserve.chat.jinja.template import ChatTemplate
+from tokserve.errors import LoadError
+from tokserve.sources.base import ChatFormatName, LoadedSource
+from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import read_text
 
 
-class Chat(NamedTuple):
-    template: "ChatTemplate"
-    markers: Markers
+class ChatDefaults(NamedTuple):
+    special_text: SpecialText
+    chat_template_kwargs: dict[str, Any] | None
+    prepare: Rules = "auto"
+    add_generation_prompt: bool = False
 
 
-class Chats:
-    """`declared` templates are the YAML's, and must compile. A source's broken one fails only the chats that use it."""
-
-    def __init__(self, name: str, sources: Mapping[str, str], vocabulary: Vocabulary, *, declared: bool) -> None:
-        self._name = name
-        self._names = sorted(sources)
-        self._chats: dict[str, Chat] = {}
-        self._problems: dict[str, str] = {}
-        for key, source in sources.items():
-            try:
-                self._chats[key] = _compile(source, vocabulary)
-            except ValueError as error:
-                problem = f"The chat template {key!r} is not valid Jinja ({error})."
-                if declared:
-                    raise LoadError(f"chat_template: {problem} Fix its file.") from None
-                self._problems[key] = f"{problem} Give the tokenizer a chat_template in its YAML."
-                log(logging.WARNING, self._problems[key], tokenizer=name)
-
-    def choose(self, name: str | None, *, with_tools: bool) -> Chat:
-        key = name if name is not None else "tool_use" if with_tools and "tool_use" in self._names else "default"
-        if chat := self._chats.get(key):
-            return chat
-        param, names = "chat_template", ", ".join(self._names)
-        if key in self._problems:
-            message = self._problems[key]
-        elif not self._names:
-            param = "tokenizer"
-            message = f"The tokenizer {self._name!r} has no chat template. Use one that has, or add one in its YAML."
-        elif name is None:
-            message = f"This tokenizer has no default chat template. Name one in chat_template: {names}."
-        else:
-            message = (
-                f"There is no chat template {quote(name)}.{suggest(name, self._names)} This field takes no Jinja, "
-                f"only the name of one of the tokenizer's templates: {names}."
-            )
-        raise RequestError(Code.CHAT_TEMPLATE, message, param)
+class Chats(NamedTuple):
+    format_name: ChatFormatName | None
+    format: ChatFormat | None
+    templates: Mapping[str, str]
+    """By name: the Jinja text."""
+    defaults: ChatDefaults
+    compat_defaults: ChatDefaults
+    facts: tuple[Any, ...]
+    """What decides a chat's ids, besides the templates and `defaults.special_text`. Usually empty."""
 
 
-def _compile(source: str, vocabulary: Vocabulary) -> Chat:
-    from tokserve.chat.jinja.template import ChatTemplate
+def build_chats(
+    name: str, config: TokenizerConfig, source: LoadedSource, vocabulary: Vocabulary, fetcher: Fetcher
+) -> Chats:
+    templates = {
+        key: value if is_template_text(value) else read_text(fetcher.file(value))
+        for key, value in config.chat_templates().items()
+    } or source.chat_templates
+    if config.chat_format == "jinja" and not templates:
+        raise LoadError("chat_format is jinja, but the tokenizer has no template. Give it a chat_template.")
+    usual = "jinja" if templates else source.chat_format if source.chat_format in FORMATS else None
+    format_name = config.chat_format or usual
+    declared, shortcuts = bool(config.chat_template), config.engine == "auto"
+    chat_source = ChatSource(name, vocabulary, templates, declared, source.maker_file, shortcuts)
 
-    template = ChatTemplate(source, vocabulary.role_tokens())
-    special = {token.text: token.id for token in vocabulary.added if token.special and token.text}
-    return Chat(template, Markers(special, any_of(special), template.sought, template.texts))
+    own, compat = config.defaults, config.compat_defaults
+    defaults = ChatDefaults(
+        own.special_text or source.defaults.special_text or "parse",
+        own.chat_template_kwargs or None,
+        own.prepare or "auto",
+        bool(own.add_generation_prompt),
+    )
+    compat_defaults = ChatDefaults(compat.special_text or "parse", compat.chat_template_kwargs or None, "auto", True)
+    facts = {
+        "chat_format": format_name != usual and format_name,
+        "prepare": defaults.prepare != "auto" and defaults.prepare,
+        "chat_template_kwargs": defaults.chat_template_kwargs,
+        "add_generation_prompt": defaults.add_generation_prompt,
+        "compat special_text": compat_defaults.special_text != "parse" and compat_defaults.special_text,
+        "compat chat_template_kwargs": compat_defaults.chat_template_kwargs,
+    }
+    return Chats(
+        format_name,
+        build_format(format_name, chat_source) if format_name else None,
+        templates,
+        defaults,
+        compat_defaults,
+        tuple(fact for fact in facts.items() if fact[1]),
+    )

@@ -2,7 +2,7 @@
 
 from tokserve.api.operation import OperationContext, costs, operation_router
 from tokserve.schemas.chat import ChatAnswer, ChatRequest
-from tokserve.schemas.counting import CompareAnswer, CompareRequest, CountAnswer, CountRequest
+from tokserve.schemas.counting import BatchCountAnswer, CompareAnswer, CompareRequest, CountAnswer, CountRequest
 from tokserve.schemas.streaming import StreamAnswer, StreamRequest
 from tokserve.service import chat as chats
 from tokserve.service import counting, streaming
@@ -11,7 +11,7 @@ from tokserve.service.context import Result
 router = operation_router("Jobs")
 
 
-@router.post("/count", response_model=CountAnswer)
+@router.post("/count", response_model=CountAnswer | BatchCountAnswer)
 @costs(counting.count_cost)
 def count(request: CountRequest, context: OperationContext) -> Result:
     """Count the tokens of a `text`, of many `texts` or of chat `messages`. Nothing is padded or truncated."""
