@@ -1,43 +1,117 @@
-"""The servers under comparison: how to start each, and how to ask it for the same work."""
+"""The servers under comparison: how to start each, and how to ask it for the same work.
+
+A workload is written as a request to tokserve. A peer turns that into its own, and its answer into tokserve's fields.
+"""
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
+from tests.support import packages
+from tests.support.library import write_config
 from tests.support.models import hub_folder
 from tests.support.server import ROOT, TOKSERVE, Process, Server, free_port
 
 ONE_CORE = ["taskset", "--cpu-list", "0"]
+RENDER_CHAT = "/v1/chat/completions/render"
+RENDER_PROMPT = "/v1/completions/render"
+
+
+def model_folder(model):
+    return packages.vocabulary(model) if model in packages.VOCABULARIES else hub_folder(model)
 
 
 def _program(name):
     return shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
 
 
-class Tokserve:
-    name = "tokserve"
-    missing = None
+def _prompt(body):
+    return body.get("prompt") or body.get("text") or body["texts"]
 
-    def start(self, model, scratch, pin=ONE_CORE, flags=()):
-        return Server("--default-tokenizer", model, *flags, launcher=[*pin, *TOKSERVE])
+
+class Peer:
+    name: str
+    ours = False
+    missing = None
+    """Why it cannot run here, if so."""
+
+    @property
+    def program(self):
+        """The peer whose process answers."""
+        return self
 
     def request(self, model, path, body):
         return path, body
 
     def answer(self, answer):
-        return answer
+        """With the ids of a render route under the native name."""
+        if isinstance(answer, list):
+            rows = [each["token_ids"] for each in answer]
+            return {"input_ids": rows if len(rows) > 1 else rows[0]}
+        return {"input_ids": answer["token_ids"]} if "token_ids" in answer else answer
 
 
-class Plain(Tokserve):
+class Tokserve(Peer):
+    name = "tokserve"
+    ours = True
+
+    def start(self, model, scratch, pin=ONE_CORE, flags=()):
+        if model in packages.VOCABULARIES:
+            entry = {"source": {"type": "pretrained", "name": str(model_folder(model))}, "preload": True}
+            flags = [*flags, "--config", write_config(Path(tempfile.mkdtemp(dir=scratch)), {model: entry})]
+        return Server("--default-tokenizer", model, *flags, launcher=[*pin, *TOKSERVE])
+
+
+class NativeChat(Peer):
+    """tokserve again, asked for a render route's work through a route of its own."""
+
+    ours = True
+
+    def __init__(self, name, path, **options):
+        self.name, self._path, self._options = name, path, options
+
+    @property
+    def program(self):
+        return TOKSERVE_PEER
+
+    def request(self, model, path, body):
+        fields = {key: value for key, value in body.items() if key != "model"}
+        return self._path, {**fields, "add_generation_prompt": True, **self._options}
+
+    def answer(self, answer):
+        return {"input_ids": answer["input_ids"]} if "input_ids" in answer else {"count": answer["count"]}
+
+
+class Plain(Peer):
     name = "plain wrapper"
 
-    def start(self, model, scratch, pin=ONE_CORE):
+    def start(self, model, scratch):
         port = free_port()
-        command = [*pin, sys.executable, "-m", "uvicorn", "benchmarks.plain:app", "--port", port, "--no-access-log"]
-        return Process(command, port, probe="/ready", env={"MODEL": hub_folder(model)}, cwd=ROOT)
+        command = [*ONE_CORE, sys.executable, "-m", "uvicorn", "benchmarks.plain:app", "--port", port]
+        return Process([*command, "--no-access-log"], port, probe="/ready", env={"MODEL": hub_folder(model)}, cwd=ROOT)
 
 
-class Smg:
+class VllmRs(Peer):
+    name = "vllm-rs"
+
+    def start(self, model, scratch):
+        port, files, links = free_port(), Path(tempfile.mkdtemp(dir=scratch)), tempfile.mkdtemp(dir=scratch)
+        # Without the model's config.json, whose context length would refuse the long texts.
+        for file in model_folder(model).glob("tokenizer*.json"):
+            shutil.copy(file, files)
+        command = packages.vllm_render_command(files, links, port, model, packages.MODEL_TYPES.get(model, "llama"))
+        env = {"VLLM_LOGGING_LEVEL": "ERROR", "RUST_LOG": "error"}  # as no other server here logs each request
+        return Process([*ONE_CORE, *command], port, probe="/health", env=env)
+
+    def request(self, model, path, body):
+        if path == RENDER_CHAT:
+            return path, body
+        options = {key: value for key, value in body.items() if key == "add_special_tokens"}
+        return RENDER_PROMPT, {"model": model, "prompt": _prompt(body), **options}
+
+
+class Smg(Peer):
     name = "SMG"
     missing = None if _program("smg") else "install `smg` from PyPI"
 
@@ -46,11 +120,11 @@ class Smg:
         # By default it listens on every interface.
         command = [*ONE_CORE, _program("smg"), "launch", "--host", "127.0.0.1", "--port", port]
         command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", free_port()]
-        command += ["--log-level", "error", "--tokenizer-path", hub_folder(model)]
+        command += ["--log-level", "error", "--tokenizer-path", model_folder(model)]
         return Process(command, port, probe="/health", cwd=scratch)
 
     def request(self, model, path, body):
-        return "/v1/tokenize", {"model": str(hub_folder(model)), "prompt": body["text"]}
+        return "/v1/tokenize", {"model": str(model_folder(model)), "prompt": _prompt(body)}
 
     def answer(self, answer):
         return {"input_ids": answer["tokens"]}
@@ -72,4 +146,9 @@ class LlamaCpp(Smg):
         return "/tokenize", {"content": body["text"]}
 
 
-TOKSERVE_PEER, PLAIN, SMG, LLAMA_CPP = Tokserve(), Plain(), Smg(), LlamaCpp()
+TOKSERVE_PEER, PLAIN, VLLM_RS, SMG, LLAMA_CPP = Tokserve(), Plain(), VllmRs(), Smg(), LlamaCpp()
+NATIVE_CHATS = (
+    NativeChat("tokserve /chat", "/chat", return_text=False),
+    NativeChat("tokserve /chat, special_text: text", "/chat", return_text=False, special_text="text"),
+    NativeChat("tokserve /count", "/count"),
+)

@@ -4,87 +4,49 @@ import argparse
 import itertools
 import json
 import os
+import secrets
 import shutil
-import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from statistics import median
 
 import tiktoken
+import tokenizers
 
 from benchmarks import report
-from benchmarks.peers import PLAIN, TOKSERVE_PEER
-from benchmarks.workloads import IN_PROCESS, SINGLE_CALLS, SMALL, WORKLOADS
-from tests.support.models import reference_ids, use_local_tiktoken_cache
-from tests.support.server import wait_until
+from benchmarks.load import Target
+from benchmarks.peers import PLAIN, TOKSERVE_PEER, model_folder
+from benchmarks.workloads import WORKLOADS
+from tests.support.models import ENCODINGS, use_local_tiktoken_cache
 
-CONNECTIONS = 16
-CHECKED_BYTES = 2_000_000
-_SCRIPT = Path(__file__).with_name("load.lua")
+CHECKED_BYTES = 1_000_000
 
 
-class Target:
-    """A running server, and the file of bodies that wrk sends it."""
-
-    def __init__(self, peer, server, workload, bodies, scratch):
-        self.peer, self.server = peer, server
-        self.requests = [peer.request(workload.model, workload.path, body) for body in bodies]
-        self.file = scratch / f"{server.port}.jsonl"
-        lines = (json.dumps(body, ensure_ascii=False) + "\n" for _, body in self.requests)
-        self.file.write_text("".join(lines), encoding="utf-8")
-        path, body = self.requests[0]
-        wait_until(lambda: server.http.post(path, json=body).is_success, 60, f"{peer.name} to load")
-
-    def answers(self, count):
-        return [self.peer.answer(self.server.http.post(path, json=body).json()) for path, body in self.requests[:count]]
-
-    def run(self, seconds, cores="1"):
-        command = [
-            "taskset",
-            "--cpu-list",
-            cores,
-            "wrk",
-            "-t1",
-            f"-c{CONNECTIONS}",
-            f"-d{seconds}s",
-            "--timeout",
-            "60s",
-        ]
-        command += ["-s", _SCRIPT, self.server.url + self.requests[0][0], "--", self.file]
-        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        result = json.loads(output.splitlines()[-1])
-        if result.pop("errors"):
-            raise SystemExit(f"{self.peer.name} failed some requests:\n{output}")
-        self._await_rest()
-        return {**result, "memory_mb": self.server.memory_mb()}
-
-    def _await_rest(self):
-        """A slow server is still working on wrk's last requests, and would take the core from the next."""
-
-        def ticks():
-            stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.server.pids())
-            return sum(int(fields[11]) + int(fields[12]) for fields in stats)
-
-        for _ in range(300):
-            before = ticks()
-            time.sleep(0.1)
-            if ticks() - before <= 1:
-                return
+@cache
+def reference(model):
+    """A function from a text, and whether to add special tokens, to its ids."""
+    if model in ENCODINGS:
+        return lambda text, _: tiktoken.get_encoding(model).encode(text, allowed_special="all")
+    tokenizer = tokenizers.Tokenizer.from_file(str(model_folder(model) / "tokenizer.json"))
+    return lambda text, added: tokenizer.encode(text, add_special_tokens=added).ids
 
 
 def check_answers(workload, targets, bodies):
-    """tokserve must equal the reference library. How far each peer agrees with it is reported."""
-    count = min(len(bodies), 500, CHECKED_BYTES // len(json.dumps(bodies[0])))
+    """tokserve must equal the reference library on texts, and vllm-rs on chats. Other peers may differ a little."""
+    count = min(len(bodies), 200, max(20, CHECKED_BYTES // len(json.dumps(bodies[-1]))))
     ours = targets[0].answers(count)
     for body, answer in zip(bodies, ours, strict=False):
-        if "text" in body and answer["input_ids"] != reference_ids(workload.model, body["text"]):
+        text = body.get("text") or body.get("prompt")
+        if text and answer["input_ids"] != reference(workload.model)(text, body.get("add_special_tokens", True)):
             raise SystemExit(f"{workload.name}: tokserve differs from the reference")
+        answer.setdefault("count", len(answer.get("input_ids", ())))
     for target in targets[1:]:
         wrong = sum(not theirs.items() <= own.items() for theirs, own in zip(target.answers(count), ours, strict=True))
         print(f"  {target.peer.name}: {count - wrong} of {count} answers equal tokserve's", flush=True)
-        if wrong > count / 10:
+        if wrong > (0 if "messages" in bodies[0] else count / 10):
             raise SystemExit(f"{target.peer.name} is not doing the same work")
 
 
@@ -102,21 +64,41 @@ def medians(runs):
     return {figure: median(run[figure] for run in runs) for figure in runs[0]}
 
 
-def measure(workload, options, scratch):
-    print(workload.name, flush=True)
-    bodies = workload.bodies()
+def measure_model(workloads, options, scratch):
+    """The workloads of one model. Each server starts once, so its memory is that after the rows so far."""
+    model, key, flags = workloads[0].model, None, []
+    if options.keys:
+        key, flags = secrets.token_hex(16), ["--api-keys-file", scratch / "keys.yaml"]
+        flags[1].write_text(json.dumps({"someone": secrets.token_hex(16), "bench": key}))
     with ExitStack() as stack:
-        peers = [peer for peer in (TOKSERVE_PEER, *workload.peers) if not peer.missing]
-        servers = [stack.enter_context(peer.start(workload.model, scratch)) for peer in peers]
-        targets = [Target(peer, server, workload, bodies, scratch) for peer, server in zip(peers, servers, strict=True)]
-        check_answers(workload, targets, bodies)
-        runners = {target.peer.name: target.run for target in targets}
-        if workload.baseline == IN_PROCESS:
-            runners[IN_PROCESS] = lambda seconds: tiktoken_run(workload.model, bodies, seconds)
-        for run in runners.values():
-            run(1)
-        rounds = [{name: run(options.seconds) for name, run in runners.items()} for _ in range(options.rounds)]
-    return {name: medians([each[name] for each in rounds]) for name in runners}
+        servers = {TOKSERVE_PEER: stack.enter_context(TOKSERVE_PEER.start(model, scratch, flags=flags))}
+        for workload in workloads:
+            print(workload.name, flush=True)
+            peers = [TOKSERVE_PEER, *(peer for peer in workload.peers if wanted(peer, options))]
+            for peer in peers:
+                if peer.program not in servers:
+                    servers[peer] = stack.enter_context(peer.start(model, scratch))
+            bodies = workload.bodies()
+            targets = [Target(peer, servers[peer.program], workload, bodies, scratch, key) for peer in peers]
+            yield workload.name, measure(workload, targets, bodies, options)
+
+
+def wanted(peer, options):
+    return not peer.missing and not any(part.lower() in peer.name.lower() for part in options.without)
+
+
+def measure(workload, targets, bodies, options):
+    check_answers(workload, targets, bodies)
+    runners = {target.peer.name: target.run for target in targets}
+    if workload.model in ENCODINGS:
+        runners["tiktoken in process"] = lambda seconds: tiktoken_run(workload.model, bodies, seconds)
+    for target in targets:
+        if target.peer.program is target.peer:
+            target.run(1)
+    rounds = [{name: run(options.seconds) for name, run in runners.items()} for _ in range(options.rounds)]
+    result = {name: medians([each[name] for each in rounds]) for name in runners}
+    print("  " + "; ".join(f"{name} {report.number(result[name]['rate'])}/s" for name in result), flush=True)
+    return result
 
 
 def measure_start(options, scratch):
@@ -136,43 +118,56 @@ def measure_start(options, scratch):
 
 def measure_workers(options, scratch):
     """On work so heavy that wrk, which must share the two cores, hardly counts."""
-    workload = next(workload for workload in WORKLOADS if workload.model == "t5-small")
-    results = {}
+    workload = next(workload for workload in WORKLOADS if workload.name == "gpt2 /encode, 128 KB")
+    results, bodies = {}, workload.bodies()
     for workers, cores in ((1, "0"), (1, "0,1"), (2, "0,1")):
         pin = ["taskset", "--cpu-list", cores]
         with TOKSERVE_PEER.start(workload.model, scratch, pin, ["--workers", workers]) as server:
-            target = Target(TOKSERVE_PEER, server, workload, workload.bodies(), scratch)
+            target = Target(TOKSERVE_PEER, server, workload, bodies, scratch)
             target.run(options.seconds, "0,1")
             runs = [target.run(options.seconds, "0,1") for _ in range(options.rounds)]
             results[f"{workload.name}, --workers {workers} on cores {cores}"] = medians(runs)
     return results
 
 
-def main():
+EXTRAS = {"start": measure_start, "workers": measure_workers}
+
+
+def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="a part of a workload's name, or `start` or `workers`")
-    parser.add_argument("--seconds", type=int, default=4, help="the length of one run")
+    several = {"action": "append", "default": [], "metavar": "PART"}
+    parser.add_argument("--only", **several, help="a part of a row's name, or `start` or `workers`; repeatable")
+    parser.add_argument("--without", **several, help="a part of a peer's name, to leave it out; repeatable")
+    parser.add_argument("--seconds", type=int, default=2, help="the length of one run")
     parser.add_argument("--rounds", type=int, default=3, help="runs for each server, of which the median counts")
+    parser.add_argument("--keys", action="store_true", help="run tokserve with a file of named keys")
     parser.add_argument("--chart", type=Path, help="write the ratios as an SVG chart")
     options = parser.parse_args()
+    names = [*(workload.name for workload in WORKLOADS), *EXTRAS]
+    options.rows = [name for name in names if any(part.lower() in name.lower() for part in options.only or [""])]
+    if not options.rows:
+        parser.error("--only matches none of: " + "; ".join(names))
+    return options
+
+
+def main():
+    options = parse_options()
     if not shutil.which("wrk") or not {0, 1} <= os.sched_getaffinity(0):
         raise SystemExit("This needs cores 0 and 1, and wrk (`apt-get install wrk`).")
-    for peer in dict.fromkeys(peer for workload in WORKLOADS for peer in workload.peers if peer.missing):
+    chosen = [workload for workload in WORKLOADS if workload.name in options.rows]
+    for peer in dict.fromkeys(peer for workload in chosen for peer in workload.peers if peer.missing):
         print(f"Skipping {peer.name}: {peer.missing}.")
     use_local_tiktoken_cache()
 
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        results = {w: measure(w, options, scratch) for w in WORKLOADS if options.only in w.name}
-        single = next((result[TOKSERVE_PEER.name] for w, result in results.items() if w.name == SMALL), None)
-        for workload, result in results.items():
-            if workload.baseline == SINGLE_CALLS and single:
-                result[SINGLE_CALLS] = {"rate": single["rate"] / len(workload.bodies()[0]["texts"])}
+        scratch, results = Path(folder), {}
+        for _, workloads in itertools.groupby(chosen, lambda workload: workload.model):
+            results.update(measure_model(list(workloads), options, scratch))
         report.print_results(results)
         if options.chart:
             options.chart.write_text(report.chart(results), encoding="utf-8")
-        for name, extra in (("start", measure_start), ("workers", measure_workers)):
-            if options.only in ("", name):
+        for name, extra in EXTRAS.items():
+            if name in options.rows:
                 report.print_figures(extra(options, scratch))
 
 

@@ -1,17 +1,17 @@
-"""The work that is measured, and the target for each."""
+"""The work that is measured, and who else can do it."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from benchmarks.corpus import texts
-from benchmarks.peers import LLAMA_CPP, PLAIN, SMG
+from benchmarks import corpus
+from benchmarks.peers import LLAMA_CPP, NATIVE_CHATS, PLAIN, RENDER_CHAT, RENDER_PROMPT, SMG, VLLM_RS
 from tests.support.models import reference_ids
 
 KB = 1024
 IDS_ONLY = {"return_attention_mask": False}
-IN_PROCESS = "tiktoken in process"
-SINGLE_CALLS = "single calls"
-SMALL = "gpt2 /encode, 100 B"
+STAMP = "49999"
+"""In every text and message. wrk replaces it with a lower number, new on each pass, that is also an id of GPT-2."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,15 @@ class Workload:
     path: str
     bodies: Callable[[], list[dict]]
     peers: tuple
-    baseline: str
-    target: float
-    """tokserve's rate over the baseline's."""
+
+
+def texts(size, count, only=None):
+    return [f"{STAMP} {text}" for text in corpus.texts(size - len(STAMP) - 1, count, only)]
+
+
+def _groups(size, each, count):
+    pool = texts(size, each * count)
+    return [pool[start : start + each] for start in range(0, len(pool), each)]
 
 
 def _encode(size, count=4000, only=None, **options):
@@ -31,54 +37,82 @@ def _encode(size, count=4000, only=None, **options):
 
 
 def _batch(rows, size, count, **options):
-    def bodies():
-        pool = texts(size, rows * count)
-        return [{"texts": pool[start : start + rows], **options} for start in range(0, len(pool), rows)]
-
-    return bodies
+    return lambda: [{"texts": group, **options} for group in _groups(size, rows, count)]
 
 
 def _decode():
-    return [{"ids": reference_ids("gpt2", text)[:1000]} for text in texts(8 * KB, 2000)]
+    return [{"ids": [int(STAMP), *reference_ids("gpt2", text)[:999]]} for text in texts(8 * KB, 500)]
 
 
-_ALL = (SMG, LLAMA_CPP, PLAIN)
+def _prompts():
+    return [{"model": "qwen3", "prompt": text} for text in texts(4 * KB, 4000)]
+
+
+def _chat(name, model, messages, size, count, peers=(VLLM_RS,)):
+    """A system message, then the user and the assistant in turn. `size` is that of each message."""
+    roles = ["system", *["user", "assistant"] * messages]
+
+    def conversation(group):
+        return [{"role": role, "content": text} for role, text in zip(roles, group, strict=False)]
+
+    def bodies():
+        return [{"model": model, "messages": conversation(group)} for group in _groups(size, messages, count)]
+
+    return Workload(name, model, RENDER_CHAT, bodies, peers)
+
+
+def _tool(name, description, argument):
+    parameters = {"type": "object", "properties": {argument: {"type": "string"}}, "required": [argument]}
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+_TOOLS = [_tool("read_file", "Read a file of the project.", "path"), _tool("search", "Search the project.", "query")]
+
+
+def _agent_conversations(count=50, turns=20):
+    """Each is sent whole at every turn, and grows by a call and its 4 KB result."""
+    bodies = []
+    for (system, task, *remarks), results in zip(
+        _groups(200, turns + 2, count), _groups(4 * KB - 200, turns, count), strict=True
+    ):
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": task}]
+        for turn, (remark, result) in enumerate(zip(remarks, results, strict=True)):
+            function = {"name": "read_file", "arguments": json.dumps({"path": f"src/part_{turn}.py"})}
+            call = {"id": f"call_{turn}", "type": "function", "function": function}
+            messages = [
+                *messages,
+                {"role": "assistant", "content": remark, "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": call["id"], "content": result},
+            ]
+            bodies.append({"model": "qwen3", "messages": messages, "tools": _TOOLS})
+    return bodies
+
+
+_ALL = (VLLM_RS, SMG, LLAMA_CPP, PLAIN)
+_UNIGRAM = (VLLM_RS, SMG)
+_EVERY_CHAT_ROUTE = (*NATIVE_CHATS, VLLM_RS)
 _PADDED = {"padding": "max_length", "truncation": True, "max_length": 128}
+_WITH_MASK = _encode(4 * KB, only="english", return_attention_mask=True)
+_WITH_OFFSETS = _encode(4 * KB, return_offsets_mapping=True)
 
+# Those of one model are together, and share its servers.
 WORKLOADS = [
-    Workload(SMALL, "gpt2", "/encode", _encode(100), _ALL, SMG.name, 0.7),
-    Workload("gpt2 /batch, 256 x 100 B", "gpt2", "/batch", _batch(256, 100, 200, **IDS_ONLY), (), SINGLE_CALLS, 30),
-    Workload("gpt2 /encode, 4 KB", "gpt2", "/encode", _encode(4 * KB), _ALL, SMG.name, 4),
-    Workload("gpt2 /encode, 128 KB", "gpt2", "/encode", _encode(128 * KB, 1000), _ALL, SMG.name, 8),
-    Workload(
-        "gpt2 /encode, 4 KB of English",
-        "gpt2",
-        "/encode",
-        _encode(4 * KB, only="english", return_attention_mask=True),
-        (PLAIN,),
-        PLAIN.name,
-        10,
-    ),
-    Workload(
-        "gpt2 /encode with offsets, 4 KB",
-        "gpt2",
-        "/encode",
-        _encode(4 * KB, return_offsets_mapping=True),
-        (PLAIN,),
-        PLAIN.name,
-        6,
-    ),
-    Workload("gpt2 /decode, 1,000 ids", "gpt2", "/decode", _decode, (PLAIN,), PLAIN.name, 3),
-    Workload(
-        "BERT /batch, 64 x 1 KB, to 128",
-        "bert-base-uncased",
-        "/batch",
-        _batch(64, KB, 100, **_PADDED),
-        (PLAIN,),
-        PLAIN.name,
-        20,
-    ),
-    Workload("cl100k_base /encode, 128 KB", "cl100k_base", "/encode", _encode(128 * KB, 1000), (), IN_PROCESS, 8),
-    Workload("XLM-R /encode, 4 KB", "xlm-roberta-base", "/encode", _encode(4 * KB), (PLAIN,), PLAIN.name, 1.3),
-    Workload("T5 /encode, 4 KB", "t5-small", "/encode", _encode(4 * KB), (PLAIN,), PLAIN.name, 1.3),
+    _chat("Qwen3, a short chat", "qwen3", 2, 100, 4000, _EVERY_CHAT_ROUTE),
+    Workload("Qwen3, agent conversations", "qwen3", RENDER_CHAT, _agent_conversations, _EVERY_CHAT_ROUTE),
+    _chat("Qwen3, a new 256 KB chat", "qwen3", 16, 16 * KB, 200),
+    Workload("Qwen3, a 4 KB prompt", "qwen3", RENDER_PROMPT, _prompts, (VLLM_RS, SMG)),
+    _chat("Llama 3, a 4 KB chat", "llama3", 8, 512, 2000),
+    _chat("Gemma 3, a 4 KB chat", "gemma3", 8, 512, 2000),
+    Workload("gpt2 /encode, 100 B", "gpt2", "/encode", _encode(100), _ALL),
+    Workload("gpt2 /encode, 4 KB", "gpt2", "/encode", _encode(4 * KB), _ALL),
+    Workload("gpt2 /encode, 128 KB", "gpt2", "/encode", _encode(128 * KB, 400), _ALL),
+    Workload("gpt2 /batch, 256 x 100 B", "gpt2", "/batch", _batch(256, 100, 200, **IDS_ONLY), (VLLM_RS, SMG)),
+    Workload("gpt2 /encode, 4 KB of English", "gpt2", "/encode", _WITH_MASK, (PLAIN,)),
+    Workload("gpt2 /encode with offsets, 4 KB", "gpt2", "/encode", _WITH_OFFSETS, (PLAIN,)),
+    Workload("gpt2 /decode, 1,000 ids", "gpt2", "/decode", _decode, (PLAIN,)),
+    Workload("BERT /batch, 64 x 1 KB, to 128", "bert-base-uncased", "/batch", _batch(64, KB, 100, **_PADDED), (PLAIN,)),
+    Workload("cl100k_base /encode, 128 KB", "cl100k_base", "/encode", _encode(128 * KB, 400), ()),
+    # SMG adds no special tokens.
+    Workload("XLM-R /encode, 4 KB", "xlm-roberta-base", "/encode", _encode(4 * KB, add_special_tokens=False), _UNIGRAM),
+    Workload("T5 /encode, 4 KB", "t5-small", "/encode", _encode(4 * KB), (PLAIN,)),
 ]
