@@ -3,15 +3,15 @@ FROM python:3.11-slim-bookworm AS base
 FROM base AS build
 ENV PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
-# The dependencies first, so that a change to the code does not install them again.
+# The dependencies first, so that a change to the code does not install them again. An empty package stands in.
 COPY pyproject.toml constraints.txt ./
 RUN python -m venv /opt/venv \
- && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
- && /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt --requirement requirements.txt
+ && mkdir -p app/tokserve configs && echo '__version__ = "0"' > app/tokserve/__init__.py && touch README.md \
+ && /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt '.[all]'
 COPY README.md LICENSE ./
 COPY configs configs
 COPY app app
-RUN /opt/venv/bin/pip install --no-cache-dir --no-deps . \
+RUN /opt/venv/bin/pip install --no-cache-dir --no-deps --force-reinstall . \
  && /opt/venv/bin/pip uninstall --yes pip setuptools
 
 FROM base
@@ -32,7 +32,7 @@ WORKDIR /configs
 RUN --mount=type=secret,id=HF_TOKEN,uid=1000 \
     HF_TOKEN_PATH=/run/secrets/HF_TOKEN tokserve download
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-    CMD ["python", "-c", "from http.client import HTTPConnection; from tokserve.settings import Settings; c = HTTPConnection('127.0.0.1', Settings.load().port); c.request('GET', '/ready'); raise SystemExit(c.getresponse().status != 200)"]
+COPY deploy/ready.py /opt/ready.py
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["python", "/opt/ready.py"]
 ENTRYPOINT ["tokserve"]
 CMD ["serve"]

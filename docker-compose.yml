@@ -10,7 +10,12 @@ x-confined: &confined
 
 x-replica: &replica
   <<: *confined
-  build: .
+  build:
+    context: .
+    secrets: [HF_TOKEN]
+  # Tokenizers that you add later are downloaded into /cache. A volume there would outlive a rebuild, and hide the new
+  # image's. The user may write nowhere else but /tmp.
+  read_only: false
   environment:
     TOKSERVE_WATCH: "true"
     TOKSERVE_TRUSTED_PROXIES: ${NETWORK:-10.213.80}.10
@@ -19,7 +24,6 @@ x-replica: &replica
     HF_TOKEN: ${HF_TOKEN:-}
   volumes:
     - ./configs:/configs:ro
-    - /cache  # begins as a copy of the image's, and takes the tokenizers that you add later
   # tokserve starts one worker for each core, and sizes its memory limits from the cap.
   cpus: 1
   mem_limit: 4g
@@ -63,6 +67,9 @@ networks:
     ipam:
       config:
         - subnet: ${NETWORK:-10.213.80}.0/24
+
+secrets:
+  HF_TOKEN: {environment: HF_TOKEN}  # for gated repositories; it may be unset
 
 volumes:
   prometheus:

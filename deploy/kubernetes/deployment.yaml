@@ -68,7 +68,6 @@ spec:
             httpGet: {path: /ready, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Patient, because building a large tokenizer can hold up a worker for seconds.
           livenessProbe:
             httpGet: {path: /health, port: http}
             periodSeconds: 10

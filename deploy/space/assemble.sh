@@ -8,7 +8,7 @@ root=$space/../..
 
 mkdir "$target"
 tar -C "$root" --exclude __pycache__ -cf - \
-    .dockerignore Dockerfile LICENSE app configs constraints.txt pyproject.toml | tar -C "$target" -xf -
+    .dockerignore Dockerfile LICENSE app configs constraints.txt deploy/ready.py pyproject.toml | tar -C "$target" -xf -
 cp "$space/README.md" "$target"
 # At the end, so that the build's own download is not offline.
 tr -d '\r' < "$space/demo.env" | sed -n 's/^[[:space:]]*\([A-Z_]*=\)/ENV \1/p' >> "$target/Dockerfile"
