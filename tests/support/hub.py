@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
 
 COMMIT = "a" * 40
 
@@ -16,6 +17,9 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files = files
         self.fault = None
+        self.commit = COMMIT
+        self.revisions = None
+        """If set, the only branches and tags that exist."""
         self.asked = []
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -33,6 +37,10 @@ class Hub(ThreadingHTTPServer):
         """A client that gives up on a fault is expected."""
 
 
+def _revision(path):
+    return unquote(urlsplit(path).path.partition("/revision/")[2])
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
@@ -42,14 +50,16 @@ class _Handler(BaseHTTPRequestHandler):
             hub.closing.wait(60)
         elif hub.fault == "down":
             self._answer(502, b"")
+        elif not file and hub.revisions and _revision(self.path) not in (*hub.revisions, hub.commit):
+            self._answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
         elif not file:
             siblings = [{"rfilename": name, "size": len(data)} for name, data in hub.files.items()]
-            self._answer(200, json.dumps({"id": "acme/words", "sha": COMMIT, "siblings": siblings}).encode())
+            self._answer(200, json.dumps({"id": "acme/words", "sha": hub.commit, "siblings": siblings}).encode())
         elif hub.fault == "gated":
             self._answer(403, b"", {"X-Error-Code": "GatedRepo"})
         else:
             data = hub.files[file[1]]
-            headers = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"', "X-Repo-Commit": COMMIT}
+            headers = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"', "X-Repo-Commit": hub.commit}
             self._answer(200, data[:-9] if hub.fault == "short file" else data, headers, hub.fault)
 
     do_HEAD = do_GET

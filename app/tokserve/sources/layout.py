@@ -1,17 +1,32 @@
 """Which files of a repository or a folder make up its tokenizer. Weights and code never do."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+from tokserve.textfile import decode_text
 
 TOKENIZER_FILE = "tokenizer.json"
-CONFIG_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
+TOKENIZER_CONFIG = "tokenizer_config.json"
+CONFIG_FILES = (TOKENIZER_CONFIG, "special_tokens_map.json", "config.json")
+PROCESSOR_FILES = ("processor_config.json", "chat_template.json")
+"""Where the processor of a multimodal model keeps its chat template, in the order that `transformers` looks."""
+MODULES_FILE = "modules.json"
+MODULE_CONFIGS = tuple(
+    f"sentence_{kind}_config.json"
+    for kind in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+)
+PROMPTS_FILE = "config_sentence_transformers.json"
+SENTENCE_FILES = (MODULES_FILE, PROMPTS_FILE, *MODULE_CONFIGS)
 _SETTINGS = (
     *CONFIG_FILES,
+    *PROCESSOR_FILES,
+    *SENTENCE_FILES,
     "added_tokens.json",
     "chat_template.jinja",
-    "chat_template.json",
     "additional_chat_templates/*.jinja",
+    "tokenizer.[0-9]*.json",  # what `fast_tokenizer_files` chooses from
 )
 # Not `*.model`, which some projects use for weights.
 SENTENCEPIECE_FILES = ("tokenizer*.model", "*piece*.model", "sp.model", "spm*.model", "*bpe*.model", "*.spm")
@@ -35,10 +50,43 @@ def tokenizer_files(names: Iterable[str]) -> list[str]:
     return [*vocabulary, *matching(names, _SETTINGS)] if vocabulary else []
 
 
+def repository_files(members: Iterable[str], subfolder: str | None, fetch: Callable[[str], Path]) -> dict[str, str]:
+    """The path in the repository of each file that its tokenizer needs, by the name that it has at a root."""
+    members = list(members)
+
+    def under(folder: PurePosixPath) -> dict[str, str]:
+        paths = (PurePosixPath(member) for member in members)
+        return {str(path.relative_to(folder)): str(path) for path in paths if path.is_relative_to(folder)}
+
+    root = PurePosixPath(subfolder or "")
+    found = under(root)
+    if MODULES_FILE in found:
+        # sentence-transformers may keep the tokenizer in a folder of its own, such as 0_Transformer.
+        module = under(root / _first_module_path(fetch(found[MODULES_FILE])))
+        if tokenizer_files(module):
+            found = module | {name: found[name] for name in (MODULES_FILE, PROMPTS_FILE) if name in found}
+    return {name: found[name] for name in tokenizer_files(found)}
+
+
 def folder_files(folder: Path) -> dict[str, Path]:
     """The files of a folder that make up its tokenizer, under the names that a repository would give them."""
-    found = (file for pattern in ("*", "*/*.jinja") for file in folder.glob(pattern) if file.is_file())
+    patterns = ("*", "*/*") if (folder / MODULES_FILE).exists() else ("*", "*/*.jinja")
+    found = (file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
     members = {file.relative_to(folder).as_posix(): file for file in found}
     if not tokenizer_files(members) and len(models := matching(members, ["*.model"])) == 1:
         members["tokenizer.model"] = members[models[0]]
-    return {name: members[name] for name in tokenizer_files(members)}
+    return {name: members[member] for name, member in repository_files(members, None, members.__getitem__).items()}
+
+
+def subfolder_hint(members: Iterable[str]) -> str:
+    """What to do when no tokenizer is where it was looked for."""
+    paths = map(PurePosixPath, members)
+    folders = sorted({str(path.parent) for path in paths if tokenizer_files([path.name])} - {"."})
+    return f"Set `subfolder` to {' or '.join(folders[:5])}." if folders else "Check the source in the YAML."
+
+
+def _first_module_path(modules_file: Path) -> str:
+    try:
+        return str(json.loads(decode_text(modules_file.read_bytes()))[0]["path"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return ""  # loading says what is wrong with the file

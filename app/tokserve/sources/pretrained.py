@@ -15,11 +15,19 @@ from pydantic import ValidationInfo, field_validator
 from tokserve.engines.huggingface import HuggingFaceModel
 from tokserve.errors import LoadError
 from tokserve.sources.base import LoadedSource, Source, SourceConfig, SourceFiles
-from tokserve.sources.fetcher import HUB_ID, Fetcher
+from tokserve.sources.fetcher import HUB_ID, Fetched, Fetcher
 from tokserve.sources.files import file_error, read_bytes, read_text
 from tokserve.sources.jobs import cached_job
 from tokserve.sources.keys import Token, locate
-from tokserve.sources.layout import CONFIG_FILES, SENTENCEPIECE_FILES, TOKENIZER_FILE, WANTED, folder_files, matching
+from tokserve.sources.layout import (
+    CONFIG_FILES,
+    SENTENCEPIECE_FILES,
+    TOKENIZER_FILE,
+    WANTED,
+    folder_files,
+    matching,
+    subfolder_hint,
+)
 from tokserve.sources.spm_files import open_sentencepiece
 from tokserve.sources.steps import apply_steps
 from tokserve.sources.vocab_files import merge_lines, read_vocab
@@ -42,16 +50,23 @@ class PretrainedSource(Source):
         location = locate(value, info)
         return value if HUB_ID.fullmatch(value) and not Path(location).exists() else location
 
+    @field_validator("subfolder")
+    @classmethod
+    def _inside(cls, value: str) -> str:
+        if value.startswith("/") or ".." in value.split("/"):
+            raise ValueError("This is a folder inside the repository, such as `tokenizer`. Remove the / or the `..`.")
+        return value
+
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
         return open_pretrained(self, config, fetcher)
 
     def local_files(self) -> list[Path]:
         paths = super().local_files()
-        return list(folder_files(paths[0]).values()) if paths and paths[0].is_dir() else paths
+        return list(folder_files(paths[0] / (self.subfolder or "")).values()) if paths and paths[0].is_dir() else paths
 
 
 def open_pretrained(source: PretrainedSource, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
-    files = _find_files(source, fetcher)
+    files, warnings = _find_files(source, fetcher)
     exported = SourceFiles(
         {"type": "pretrained", "name": "./files", "loader": source.loader},
         {f"files/{name}": path for name, path in files.items()},
@@ -80,18 +95,20 @@ def open_pretrained(source: PretrainedSource, config: SourceConfig, fetcher: Fet
     model = HuggingFaceModel(tokenizer)
     if model.unknown_id is not None:
         roles.setdefault("unk", tokenizer.id_to_token(model.unknown_id))
-    return LoadedSource(model, exported, roles, **facts)
+    return LoadedSource(model, exported, roles, warnings=warnings, **facts)
 
 
-def _find_files(source: PretrainedSource, fetcher: Fetcher) -> dict[str, Path]:
+def _find_files(source: PretrainedSource, fetcher: Fetcher) -> Fetched:
     if HUB_ID.fullmatch(source.name):
-        return fetcher.hub_files(source.name, source.revision)
+        return fetcher.repository(source.name, source.revision, source.subfolder)
     path = fetcher.file(source.name)
-    if not path.is_dir():
-        return {TOKENIZER_FILE: path}
-    if not (files := folder_files(path)):
-        raise LoadError(f"The folder {path.name} has no {WANTED}. Check the source in the YAML.", path)
-    return files
+    if not path.is_dir() and not source.subfolder:
+        return Fetched({TOKENIZER_FILE: path})
+    folder = path / (source.subfolder or "")
+    if not (files := folder_files(folder)):
+        hint = subfolder_hint(file.relative_to(path).as_posix() for file in path.glob("*/*"))
+        raise LoadError(f"The folder {folder.name} has no {WANTED}. {hint}", folder)
+    return Fetched(files)
 
 
 def _published(path: Path) -> tokenizers.Tokenizer:

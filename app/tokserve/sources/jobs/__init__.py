@@ -54,14 +54,11 @@ def cached_job(
     job: str, request: dict[str, Any], timeout: float, *, key: Any, is_current: Callable[[Any], bool] = bool
 ) -> Any:
     """As `run_job`, but run only if no current result is stored under `key`. A read-only cache is no error."""
-    digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
-    entry = Path(constants.HF_ASSETS_CACHE, "tokserve", f"{job}-{digest}.json")
+    entry = _entry(job, key)
 
     def stored() -> Any:
-        with contextlib.suppress(OSError, ValueError):
-            if is_current(result := json.loads(entry.read_bytes())):
-                return result
-        return None
+        result = stored_result(job, key)
+        return result if result and is_current(result) else None
 
     if result := stored():
         return result
@@ -77,6 +74,18 @@ def cached_job(
             with contextlib.suppress(OSError):
                 write_atomically(entry, json.dumps(result).encode())
         return result
+
+
+def stored_result(job: str, key: Any) -> Any:
+    try:
+        return json.loads(_entry(job, key).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _entry(job: str, key: Any) -> Path:
+    digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+    return Path(constants.HF_ASSETS_CACHE, "tokserve", f"{job}-{digest}.json")
 
 
 def write_atomically(target: Path, data: bytes) -> None:

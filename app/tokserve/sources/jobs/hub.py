@@ -1,7 +1,9 @@
 """Fetch tokenizer files from the Hub into its standard cache."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,33 +11,68 @@ import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
 from tokserve.errors import LoadError
-from tokserve.sources.layout import CONFIG_FILES, WANTED, tokenizer_files
+from tokserve.sources.jobs.hub_cache import cached_file, cached_tokenizer, readings
+from tokserve.sources.layout import WANTED, repository_files, subfolder_hint
+from tokserve.textfile import decode_text
 
 _SILENCE_SECONDS = 10
 _LARGEST_FILE = 256 * 2**20
 
 
-def run(repo: str, revision: str, file: str | None, timeout: float) -> dict[str, Any]:
+def run(
+    repo: str,
+    revision: str,
+    timeout: float,
+    file: str | None = None,
+    subfolder: str | None = None,
+    earlier: dict[str, str] | None = None,
+) -> dict[str, Any]:
+    """One `file`, or else the whole tokenizer. `earlier` is an incomplete result, whose commit is kept."""
     # Leave time to fall back on the cache before the deadline.
     constants.HF_HUB_ETAG_TIMEOUT = constants.HF_HUB_DOWNLOAD_TIMEOUT = patience = min(_SILENCE_SECONDS, timeout / 3)  # type: ignore[assignment]
+    if earlier:
+        revision = Path(next(iter(earlier.values()))).parts[2]  # models--owner--repo/snapshots/COMMIT/...
     try:
-        info = hub.model_info(repo, revision=revision, timeout=patience, files_metadata=True)
+        info, member = _look_up(repo, revision, file, patience)
     except Exception as error:
-        if cached := _cached(repo, revision, file):
-            # The Hub could not confirm that these are all the files, so the next load asks again.
-            return {"files": _relative(cached), "provisional": True}
-        raise _explain(error, repo, revision) from None
+        cached = cached_file(repo, revision, file) if file else cached_tokenizer(repo, revision, subfolder, earlier)
+        if not cached.files:
+            raise _explain(error, repo, revision, cached.lacking) from None
+        remedy = "Run `tokserve download` where the Hub can be reached."
+        doubt = f"The cache of {repo} may be incomplete ({cached.lacking}), which could change its ids. {remedy}"
+        # Provisional, so that the next load asks the Hub again.
+        return {"files": _relative(cached.files), "provisional": True, "doubt": cached.lacking and doubt}
 
     sizes = {sibling.rfilename: sibling.size for sibling in info.siblings or []}
-    names = [file] if file in sizes else [] if file else tokenizer_files(sizes)
-    if not names:
-        raise LoadError(f"The repository {repo} has no {file or WANTED}. Check the source in the YAML.")
+
+    def fetch(name: str) -> Path:
+        return _fetch(repo, info.sha or revision, name, sizes[name])
+
     try:
-        return {"files": _relative({name: _fetch(repo, info.sha or revision, name, sizes[name]) for name in names})}
+        members = {file: member} if file else repository_files(sizes, subfolder, fetch)
+        if not members or not sizes.keys() >= set(members.values()):
+            raise _not_there(repo, file, subfolder, sizes)
+        return {"files": _relative({name: fetch(path) for name, path in members.items()})}
     except LoadError:
         raise
     except Exception as error:
         raise _explain(error, repo, revision) from None
+
+
+def _look_up(repo: str, revision: str, file: str | None, patience: float) -> tuple[Any, str]:
+    """The listing of the revision, and the path of `file` in it."""
+    *guesses, last = readings(revision, file or "")
+    for name, member in guesses:
+        with contextlib.suppress(errors.RevisionNotFoundError):
+            return hub.model_info(repo, revision=name, timeout=patience, files_metadata=True), member
+    return hub.model_info(repo, revision=last[0], timeout=patience, files_metadata=True), last[1]
+
+
+def _not_there(repo: str, file: str | None, subfolder: str | None, members: Iterable[str]) -> LoadError:
+    if file:
+        return LoadError(f"The repository {repo} has no {file}. Check the source in the YAML.")
+    place = f"The folder {subfolder} of {repo}" if subfolder else f"The repository {repo}"
+    return LoadError(f"{place} has no {WANTED}. {subfolder_hint(members)}")
 
 
 def _fetch(repo: str, commit: str, name: str, size: int | None) -> Path:
@@ -54,23 +91,10 @@ def _is_whole(path: Path, size: int | None) -> bool:
     data = path.read_bytes()
     try:
         if path.suffix == ".json":
-            json.loads(data)
+            json.loads(decode_text(data))
     except ValueError:
         return False
     return size in (None, len(data))
-
-
-def _cached(repo: str, revision: str, file: str | None) -> dict[str, Path]:
-    """What another program, such as transformers, has put in the cache."""
-    # A repository's roles are in its config files, so a vocabulary alone is not enough.
-    found = (hub.try_to_load_from_cache(repo, name, revision=revision) for name in ([file] if file else CONFIG_FILES))
-    path = next((Path(path) for path in found if isinstance(path, str)), None)
-    if path is None:
-        return {}
-    if file:
-        return {file: path}
-    names = [member.relative_to(path.parent).as_posix() for member in path.parent.rglob("*") if member.is_file()]
-    return {name: path.parent / name for name in tokenizer_files(names)}
 
 
 def _relative(files: dict[str, Path]) -> dict[str, str]:
@@ -78,10 +102,11 @@ def _relative(files: dict[str, Path]) -> dict[str, str]:
     return {name: os.path.relpath(path, constants.HF_HUB_CACHE) for name, path in files.items()}
 
 
-def _explain(error: Exception, repo: str, revision: str) -> LoadError:
+def _explain(error: Exception, repo: str, revision: str, lacking: str | None = None) -> LoadError:
+    state = f"is only partly cached ({lacking})" if lacking else "is not cached"
     status = getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, errors.OfflineModeIsEnabled):
-        return LoadError(f"{repo} is not cached, and HF_HUB_OFFLINE is set. Run `tokserve download` with a network.")
+        return LoadError(f"{repo} {state}, and HF_HUB_OFFLINE is set. Run `tokserve download` with a network.")
     if isinstance(error, errors.GatedRepoError):
         return LoadError(f"The repository {repo} is gated. Accept its terms on the Hub, and set HF_TOKEN.")
     if isinstance(error, errors.RevisionNotFoundError):
@@ -91,6 +116,11 @@ def _explain(error: Exception, repo: str, revision: str) -> LoadError:
         return LoadError(f"{repo} is neither a local folder nor a repository that the Hub gives us. {remedy}")
     if isinstance(error, OSError) and error.filename:
         return LoadError(f"{repo} cannot be stored ({error.strerror}). Make HF_HOME writable.")
+    if isinstance(error, ImportError):  # such as the package for a SOCKS proxy, which its message names
+        return LoadError(f"{repo} {state}, and a package is missing to fetch it: {error!s:.200}")
+    if isinstance(error, ValueError) and "proxy" in str(error).lower():  # its message could hold a password
+        remedy = "Begin ALL_PROXY and HTTPS_PROXY with http://, https://, socks5:// or socks5h://."
+        return LoadError(f"{repo} {state}, and the proxy's address is not understood. {remedy}")
     cause = f"status {status}" if status else type(error).__name__
     remedy = "Check the network and try again, or fill the cache with `tokserve download`."
-    return LoadError(f"{repo} is not cached, and the Hub did not deliver it ({cause}). {remedy}")
+    return LoadError(f"{repo} {state}, and the Hub did not deliver it ({cause}). {remedy}")
