@@ -1,11 +1,11 @@
-"""`/chat`."""
+"""`/chat`, and the forms of `/truncate` and `/batch` that take conversations."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field, WithJsonSchema, model_validator
 
-from tokserve.schemas.base import TokenizerAnswer, TokenizerRequest, examples
-from tokserve.schemas.options import SpecialTextField
+from tokserve.schemas.base import Schema, TokenizerAnswer, TokenizerRequest, examples
+from tokserve.schemas.options import EncodeFields, OffsetUnitField, SpecialTextField
 
 _TEXT_PART = {
     "title": "TextPart",
@@ -15,7 +15,7 @@ _TEXT_PART = {
 }
 _MESSAGE = {
     "title": "Message",
-    "description": "Other keys, such as `name`, `tool_calls` and `reasoning_content`, go to the template as they are.",
+    "description": "Other keys, such as `name`, `tool_calls` and `reasoning_content`, are as in OpenAI's API.",
     "type": "object",
     "properties": {
         "role": {"type": "string", "description": "Usually `system`, `user`, `assistant` or `tool`."},
@@ -49,9 +49,26 @@ class ChatFields(SpecialTextField):
     """The name of one of the tokenizer's templates, never Jinja. Default: `tool_use` with tools, else `default`."""
     chat_template_kwargs: dict[str, Any] | None = None
     """Further variables for the template, such as `enable_thinking`."""
+    reasoning_effort: str | None = None
+    """As in OpenAI's API. It sets that variable, and `enable_thinking`, which is false only for `none`."""
+    tool_choice: str | dict[str, Any] | None = None
+    """As in OpenAI's API. Most formats write the same prompt whatever it is."""
+    prepare: Literal["auto", "vllm", "sglang"] | None = None
+    """`auto` (the default) loses no text or call, and refuses what it would. The others do just as that server does."""
 
 
-class ChatRequest(ChatFields, TokenizerRequest):
+class PromptFields(ChatFields):
+    """What to return besides a conversation's ids."""
+
+    return_text: bool | None = None
+    """Add `text`. Default: true."""
+    return_assistant_tokens_mask: bool | None = None
+    """Add `assistant_masks`. The template must have `{% generation %}` tags. Default: false."""
+    return_markers_mask: bool | None = None
+    """Add `markers_mask`. Default: false."""
+
+
+class ChatRequest(OffsetUnitField, PromptFields, TokenizerRequest):
     model_config = examples(
         {"tokenizer": "smollm2", "messages": [{"role": "user", "content": "Hi"}], "add_generation_prompt": True},
         {"tokenizer": "smollm2", "messages": [{"role": "user", "content": "Hi<|im_end|>"}], "special_text": "text"},
@@ -59,12 +76,95 @@ class ChatRequest(ChatFields, TokenizerRequest):
 
     messages: MessageList
     """The conversation, in order."""
+    return_offsets_mapping: bool | None = None
+    """Add `offset_mapping`. Default: false."""
+
+
+class ChatTruncateFields(ChatFields, TokenizerRequest):
+    messages: MessageList | None = None
+    """A conversation, whose oldest turns are dropped until it fits. The fields of `/chat` go with it."""
+
+    @model_validator(mode="after")
+    def _fields_fit_messages(self) -> Self:
+        check_chat_form(self, "messages", _TRUNCATE_FIELDS)
+        return self
+
+
+class BatchChatFields(PromptFields, EncodeFields, TokenizerRequest):
+    conversations: Annotated[list[MessageList], Field(fail_fast=True)] | None = None
+    """The conversations to encode, a row each. The fields of `/chat` go with them, and apply to each."""
+
+    @model_validator(mode="after")
+    def _fields_fit_conversations(self) -> Self:
+        check_chat_form(self, "conversations", _BATCH_FIELDS)
+        return self
+
+
+_CHAT_ONLY = frozenset(PromptFields.model_fields.keys() - SpecialTextField.model_fields.keys())
+_TRUNCATE_FIELDS = frozenset([*ChatTruncateFields.model_fields, "max_tokens", "add_special_tokens"])
+_BATCH_FIELDS = frozenset(BatchChatFields.model_fields) - {"return_word_ids", "return_sequence_ids"}
+
+
+def check_chat_form(request: Schema, form: str, allowed: frozenset[str] | None = None) -> None:
+    """The options of a chat go only with the field `form`, which takes no others than `allowed`."""
+    values, given = request.__dict__, request.__pydantic_fields_set__
+    if values[form] is None:
+        for name in sorted(given & _CHAT_ONLY):
+            if values[name] is not None:
+                raise ValueError(f"{name} applies only to {form}. Leave it out.")
+    elif values.get("add_special_tokens"):
+        raise ValueError(f"The chat template writes the special tokens of {form}. Leave add_special_tokens out.")
+    elif allowed is not None:
+        for name in sorted(given - allowed):
+            if values[name] is not None:
+                raise ValueError(f"{name} does not apply to {form}. Leave it out.")
+
+
+_Span = Annotated[list[int], Field(min_length=2, max_length=2)]
 
 
 class ChatAnswer(TokenizerAnswer):
-    text: str
-    """The prompt that the template wrote."""
+    text: str | None = None
+    """The prompt that the template wrote, unless `return_text` is false."""
     input_ids: list[int]
     """Its ids, with nothing added, padded or cut."""
     count: int
     """The length of `input_ids`."""
+    assistant_masks: list[int] | None = None
+    """1 for each token that has text from inside the template's `{% generation %}` tags."""
+    markers_mask: list[int] | None = None
+    """1 for each marker, such as `<|im_end|>`, that the template itself wrote. Left out where that cannot be known."""
+    offset_mapping: list[_Span] | None = None
+    """Each token's `[start, end)` in `text`. Left out by a format that cannot tell."""
+
+
+class BatchChatAnswer(TokenizerAnswer):
+    """The fields of `/chat` and of a batch of texts, each with one entry a row."""
+
+    text: list[str] | None = None
+    """The whole prompt, even of a row that was cut."""
+    input_ids: list[list[int]]
+    count: list[int]
+    truncated: list[bool]
+    untruncated_count: list[int] | None = None
+    attention_mask: list[list[int]] | None = None
+    assistant_masks: list[list[int]] | None = None
+    markers_mask: list[list[int]] | None = None
+    tokens: list[list[str]] | None = None
+    token_type_ids: list[list[int]] | None = None
+    special_tokens_mask: list[list[int]] | None = None
+    offset_mapping: list[list[_Span]] | None = None
+    overflow_to_sample_mapping: list[int] | None = None
+
+
+class ChatTruncateAnswer(TokenizerAnswer):
+    messages: list[Message]
+    """Those that are kept, unchanged."""
+    dropped: list[int]
+    """The indices of the others."""
+    count: int
+    """What `/count` gives for those that are kept. At most `max_tokens`."""
+    truncated: bool
+    """Whether any message was dropped."""
+    estimate: bool | None = None
+    """As in `/count`."""

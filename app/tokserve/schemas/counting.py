@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from tokserve.schemas.base import Answer, ErrorDetail, TokenizerAnswer, TokenizerRequest, exactly_one_of, examples
-from tokserve.schemas.chat import ChatFields, MessageList
+from tokserve.schemas.chat import ChatFields, MessageList, check_chat_form
 from tokserve.schemas.encoding import TextList
 from tokserve.schemas.options import SpecialTokenFields
 
@@ -30,16 +30,8 @@ class CountRequest(ChatFields, SpecialTokenFields, TokenizerRequest):
 
     @model_validator(mode="after")
     def _fields_fit_the_form(self) -> Self:
-        if self.messages is None:
-            for name in sorted(self.__pydantic_fields_set__ & _CHAT_ONLY):
-                if getattr(self, name) is not None:
-                    raise ValueError(f"{name} applies only to messages. Leave it out.")
-        elif self.add_special_tokens:
-            raise ValueError("The chat template writes the special tokens of messages. Leave add_special_tokens out.")
+        check_chat_form(self, "messages")
         return self
-
-
-_CHAT_ONLY = frozenset(ChatFields.model_fields.keys() - SpecialTokenFields.model_fields.keys())
 
 
 class CountAnswer(TokenizerAnswer):

@@ -4,32 +4,58 @@ import numpy as np
 
 from tokserve.chat.base import ChatOptions, Prompt
 from tokserve.chat.conversation import Conversation, Message
-from tokserve.core.rows import Ids
+from tokserve.core.offsets import unit_table
+from tokserve.core.options import OffsetUnit
+from tokserve.core.rows import Ids, Spans
 from tokserve.core.shaping.template import Fixed
 from tokserve.cost import Budget, Cost
 from tokserve.errors import Code, RequestError
-from tokserve.schemas.chat import ChatFields, ChatRequest
+from tokserve.schemas.chat import ChatFields, ChatRequest, ChatTruncateFields, PromptFields
+from tokserve.schemas.counting import CountRequest
 from tokserve.service import estimates
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
 
 def chat_cost(request: ChatRequest, context: Context) -> Cost:
-    return conversation_cost(context.tokenizer(request.tokenizer), request.messages, context.body_size)
+    located = request.return_offsets_mapping or request.return_assistant_tokens_mask or request.return_markers_mask
+    tokenizer = context.tokenizer(request.tokenizer)
+    return conversation_cost(tokenizer, request.messages, context.body_size, offsets=bool(located))
 
 
-def conversation_cost(tokenizer: Tokenizer, messages: list[Message], size: int) -> Cost:
+def conversation_cost(tokenizer: Tokenizer, messages: list[Message], size: int, *, offsets: bool = False) -> Cost:
     """What `encode_chat` takes for a conversation of `size` bytes."""
-    chat_format = tokenizer.chats.format
-    return chat_format.cost(len(messages), size).plus(estimates.encoding(tokenizer, size)) if chat_format else Cost()
+    if (chat_format := tokenizer.chats.format) is None:
+        return Cost()
+    return chat_format.cost(len(messages), size).plus(estimates.encoding(tokenizer, size, offsets=offsets))
 
 
 def chat(request: ChatRequest, context: Context) -> Result:
     tokenizer = context.tokenizer(request.tokenizer)
-    options = ChatOptions(None, request.special_text, template=request.chat_template, return_text=True)
+    options = prompt_options(request, bool(request.return_offsets_mapping))
     prompt = encode_chat(tokenizer, conversation_of(request.messages, request), options, context)
     context.check_output(prompt.count)
-    return {"tokenizer": tokenizer.name, "text": prompt.text, "input_ids": prompt.ids, "count": prompt.count}
+    result: Result = {"tokenizer": tokenizer.name}
+    if options.return_text:
+        result["text"] = prompt.text
+    result["input_ids"], result["count"] = prompt.ids, prompt.count
+    if prompt.assistant_mask is not None:
+        result["assistant_masks"] = prompt.assistant_mask
+    if prompt.markers_mask is not None:
+        result["markers_mask"] = prompt.markers_mask
+    if prompt.spans is not None and options.return_offsets:
+        result["offset_mapping"] = spans_in(prompt, request.offset_unit or tokenizer.encode_defaults.offset_unit)
+    return result
+
+
+def count_chat(
+    tokenizer: Tokenizer, messages: list[Message], request: CountRequest | ChatTruncateFields, context: Context
+) -> Result:
+    """The `count`, and `estimate` from a format that says."""
+    model = request.tokenizer or context.chosen or tokenizer.name
+    options = ChatOptions(request.prepare, request.special_text, False, request.chat_template, model, False, "count")
+    prompt = encode_chat(tokenizer, conversation_of(messages, request), options, context)
+    return {"count": prompt.count} if prompt.estimate is None else {"count": prompt.count, "estimate": prompt.estimate}
 
 
 def encode_chat(tokenizer: Tokenizer, conversation: Conversation, options: ChatOptions, budget: Budget) -> Prompt:
@@ -53,6 +79,12 @@ def encode_chat(tokenizer: Tokenizer, conversation: Conversation, options: ChatO
         options.prepare or defaults.prepare, options.special_text or defaults.special_text, *options[2:]
     )
     prompt = chats.format.encode(conversation, options, tokenizer, budget)
+    if options.return_assistant_mask and prompt.assistant_mask is None:
+        message = (
+            "Only a Jinja template with {% generation %} tags shows which tokens are the assistant's, and this "
+            "tokenizer's has none. Give it such a template in its YAML, or leave return_assistant_tokens_mask out."
+        )
+        raise RequestError(Code.CHAT_TEMPLATE, message, "return_assistant_tokens_mask")
     if options.add_special_tokens and prompt.ids is not None:
         prompt = _with_special_tokens(tokenizer, prompt, prompt.ids)
     budget.tokens = prompt.count
@@ -62,8 +94,33 @@ def encode_chat(tokenizer: Tokenizer, conversation: Conversation, options: ChatO
 def conversation_of(messages: list[Message], fields: ChatFields) -> Conversation:
     continued = "content" if fields.continue_final_message is True else fields.continue_final_message or None
     return Conversation(
-        messages, fields.tools, fields.documents, fields.chat_template_kwargs, fields.add_generation_prompt, continued
+        messages,
+        fields.tools,
+        fields.documents,
+        fields.chat_template_kwargs,
+        fields.add_generation_prompt,
+        continued,
+        fields.reasoning_effort,
+        fields.tool_choice,
     )
+
+
+def prompt_options(fields: PromptFields, offsets: bool) -> ChatOptions:
+    return ChatOptions(
+        fields.prepare,
+        fields.special_text,
+        template=fields.chat_template,
+        return_text=fields.return_text is not False,
+        return_offsets=offsets,
+        return_markers_mask=bool(fields.return_markers_mask),
+        return_assistant_mask=bool(fields.return_assistant_tokens_mask),
+    )
+
+
+def spans_in(prompt: Prompt, unit: OffsetUnit) -> Spans:
+    assert prompt.spans is not None
+    table = unit_table(prompt.text or "", unit)
+    return prompt.spans if table is None else table[prompt.spans]
 
 
 def _with_special_tokens(tokenizer: Tokenizer, prompt: Prompt, ids: Ids) -> Prompt:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tokserve.chat.base import ChatOptions
 from tokserve.core.offsets import utf8_size
 from tokserve.core.options import DecodeOptions
 from tokserve.core.rows import Rows
@@ -11,7 +10,7 @@ from tokserve.errors import RequestError, TooLarge
 from tokserve.schemas.counting import CompareRequest, CountRequest
 from tokserve.schemas.options import SpecialTokenFields, resolve
 from tokserve.service import estimates
-from tokserve.service.chat import conversation_cost, conversation_of, encode_chat
+from tokserve.service.chat import conversation_cost, count_chat
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
@@ -34,11 +33,7 @@ def count(request: CountRequest, context: Context) -> Result:
         rows, added = _encode(tokenizer, [request.text], request, context, "text")
         context.tokens = len(rows.values) + added
     elif request.messages is not None:
-        name = request.tokenizer or context.chosen or tokenizer.name
-        options = ChatOptions(None, request.special_text, template=request.chat_template, model=name, wants="count")
-        prompt = encode_chat(tokenizer, conversation_of(request.messages, request), options, context)
-        if prompt.estimate is not None:
-            return {"tokenizer": tokenizer.name, "count": prompt.count, "estimate": prompt.estimate}
+        return {"tokenizer": tokenizer.name, **count_chat(tokenizer, request.messages, request, context)}
     else:
         rows, added = _encode(tokenizer, request.texts or [], request, context, "texts[{}]")
         context.tokens = len(rows.values) + added * len(rows)

@@ -1,0 +1,106 @@
+"""Many conversations at once, padded and cut as a batch of texts is."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokserve.chat.base import ChatOptions, Prompt
+from tokserve.core.options import EncodeOptions
+from tokserve.core.rows import NO_IDS, NO_SPANS, Rows
+from tokserve.core.shaping.shaper import shape
+from tokserve.cost import Cost
+from tokserve.errors import RequestError
+from tokserve.schemas.chat import BatchChatFields
+from tokserve.schemas.options import resolve
+from tokserve.service import estimates
+from tokserve.service.chat import conversation_cost, conversation_of, encode_chat, prompt_options, spans_in
+from tokserve.service.context import Context, Result
+from tokserve.service.formats import to_json
+from tokserve.tokenizer import Tokenizer
+
+_NO_MASK = np.empty(0, np.int8)
+
+
+def batch_chats_cost(request: BatchChatFields, context: Context) -> Cost:
+    conversations = request.conversations or []
+    context.check_batch(len(conversations), "conversations")
+    tokenizer, rows = context.tokenizer(request.tokenizer), len(conversations)
+    options = _shaping_options(request, tokenizer)
+    # Each row repeats the tools. The longest conversation stands for all, as padding makes it.
+    shared = len(to_json([request.tools, request.documents])) if request.tools or request.documents else 0
+    size = context.body_size // max(rows, 1) + shared
+    located = options.return_offsets_mapping or request.return_assistant_tokens_mask or request.return_markers_mask
+    cost = conversation_cost(tokenizer, max(conversations, key=len, default=[]), size, offsets=bool(located))
+    if options.padding or options.return_overflowing_tokens:
+        width = max(options.max_length or tokenizer.shaper.model_max_length or 0, options.pad_to_multiple_of or 0)
+        width = width if options.padding == "max_length" else options.pad_to_multiple_of or 0
+        positions = rows * (width + estimates.tokens_in(size) * (1 + options.stride))
+        return cost.times(rows).plus(estimates.POSITION.times(min(positions, context.limits.max_output_positions)))
+    return cost.times(rows)
+
+
+def batch_chats(request: BatchChatFields, context: Context) -> Result:
+    context.check_batch(len(request.conversations or ()), "conversations")
+    tokenizer = context.tokenizer(request.tokenizer)
+    shaping = _shaping_options(request, tokenizer)
+    plan = tokenizer.shaper.plan(shaping)._replace(last_id=None)  # the template says how a chat ends
+    options = prompt_options(request, shaping.return_offsets_mapping)
+    prompts = _prompts(tokenizer, request, options, context)
+
+    # Shaping moves spans with their ids, so a span that holds its token's number tells where each one went.
+    rows = Rows.of([NO_IDS if prompt.ids is None else prompt.ids for prompt in prompts])
+    numbers = np.repeat(np.arange(1, len(rows.values) + 1, dtype=np.int32), 2).reshape(-1, 2)
+    shaped = shape([rows], [numbers], plan, context.check_output)
+    ids, columns = shaped.ids, shaped.columns
+    sources = columns.pop("offset_mapping")[:, 0]
+
+    def carry(name: str, values: list[Any], empty: NDArray[Any]) -> None:
+        if all(value is not None for value in values):
+            columns[name] = np.concatenate([np.zeros((1, *empty.shape[1:]), empty.dtype), *values])[sources]
+
+    if options.return_assistant_mask:
+        carry("assistant_masks", [prompt.assistant_mask for prompt in prompts], _NO_MASK)
+    if options.return_markers_mask:
+        carry("markers_mask", [prompt.markers_mask for prompt in prompts], _NO_MASK)
+    if options.return_offsets:
+        spans = [None if prompt.spans is None else spans_in(prompt, shaping.offset_unit) for prompt in prompts]
+        carry("offset_mapping", spans, NO_SPANS)
+    if shaping.return_tokens:
+        columns["tokens"] = tokenizer.spell(ids.values, context)
+
+    samples = np.arange(len(ids)) if shaped.samples is None else shaped.samples
+    result: Result = {"tokenizer": tokenizer.name}
+    if options.return_text:
+        result["text"] = texts = [prompts[sample].text or "" for sample in samples.tolist()]
+        context.check_memory(8 * sum(map(len, texts)))
+    result["input_ids"] = ids
+    result.update((name, ids.with_values(values)) for name, values in columns.items())
+    result["count"] = ids.lengths
+    result["truncated"] = np.zeros(len(ids), np.bool_) if shaped.truncated is None else shaped.truncated
+    if shaped.uncut_counts is not None:
+        result["untruncated_count"] = shaped.uncut_counts
+    if shaping.return_overflowing_tokens:
+        result["overflow_to_sample_mapping"] = samples
+    context.tokens = len(ids.values)
+    return result
+
+
+def _shaping_options(request: BatchChatFields, tokenizer: Tokenizer) -> EncodeOptions:
+    return resolve(request, tokenizer.encode_defaults)._replace(add_special_tokens=False)
+
+
+def _prompts(tokenizer: Tokenizer, request: BatchChatFields, options: ChatOptions, context: Context) -> list[Prompt]:
+    prompts, tokens = [], 0
+    for row, messages in enumerate(request.conversations or ()):
+        try:
+            prompts.append(encode_chat(tokenizer, conversation_of(messages, request), options, context))
+        except RequestError as error:
+            if error.param and error.param.startswith("messages"):
+                param = f"conversations[{row}]{error.param.removeprefix('messages')}"
+                message = error.message.replace(error.param, param, 1) if "[" in error.param else error.message
+                error.param, error.message = param, message
+            raise
+        tokens += prompts[-1].count
+        context.check_memory(64 * tokens)
+    return prompts

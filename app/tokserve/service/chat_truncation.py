@@ -1,0 +1,63 @@
+"""Fits a conversation to a window, by dropping its oldest turns."""
+
+from bisect import bisect_left
+from functools import cache
+
+from tokserve.chat.conversation import Message
+from tokserve.cost import Cost
+from tokserve.errors import Code, RequestError
+from tokserve.schemas.chat import ChatTruncateFields
+from tokserve.service.chat import conversation_cost, count_chat
+from tokserve.service.context import Context, Result
+
+
+def truncate_chat_cost(request: ChatTruncateFields, context: Context) -> Cost:
+    messages = request.messages or []
+    memory, seconds = conversation_cost(context.tokenizer(request.tokenizer), messages, context.body_size)
+    return Cost(memory + 2 * context.body_size, seconds * len(messages).bit_length())
+
+
+def truncate_chat(request: ChatTruncateFields, max_tokens: int, context: Context) -> Result:
+    tokenizer, messages = context.tokenizer(request.tokenizer), request.messages or []
+    leading = next((at for at, m in enumerate(messages) if m.get("role") not in ("system", "developer")), len(messages))
+
+    @cache
+    def counted(start: int) -> Result:
+        return count_chat(tokenizer, messages[:leading] + messages[start:], request, context)
+
+    start = leading
+    if counted(start)["count"] > max_tokens:
+        starts = [leading, *_turn_starts(messages, leading)]
+        start = starts[bisect_left(starts, True, hi=len(starts) - 1, key=lambda at: counted(at)["count"] <= max_tokens)]
+    context.tokens = count = counted(start)["count"]
+    if count > max_tokens:
+        message = (
+            f"max_tokens is {max_tokens}, but the leading system messages and the last turn, which always stay, "
+            f"take {count} tokens with any tools. Raise max_tokens, or shorten them."
+        )
+        raise RequestError(Code.IMPOSSIBLE_LENGTH, message, "max_tokens")
+    return {
+        "tokenizer": tokenizer.name,
+        "messages": messages[:leading] + messages[start:],
+        "dropped": list(range(leading, start)),
+        **counted(start),
+        "truncated": start > leading,
+    }
+
+
+def _turn_starts(messages: list[Message], first: int) -> list[int]:
+    """The user's messages after `first`, but for those that stand between a call and its result."""
+    starts: list[int] = []
+    callers: dict[str, int] = {}
+    last_caller = len(messages)
+    for index, message in enumerate(messages):
+        if message.get("role") == "user" and index > first:
+            starts.append(index)
+        elif message.get("role") in ("tool", "function"):
+            caller = callers.get(str(message.get("tool_call_id")), last_caller)
+            while starts and starts[-1] > caller:
+                starts.pop()
+        elif isinstance(calls := message.get("tool_calls") or message.get("function_call"), list | dict):
+            last_caller = index
+            callers.update((str(call.get("id")), index) for call in calls if isinstance(call, dict))
+    return starts
