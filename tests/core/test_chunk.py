@@ -266,3 +266,15 @@ def test_repeated_text_without_tokens_counts_as_output(library):
     request = ChunkRequest(tokenizer="bert-base-cased", text=text, max_tokens=52, overlap=49)
     with pytest.raises(TooLarge, match="max_output_positions"):
         splitting.chunk(request, Context(library.registry, Limits(max_output_positions=50_000)))
+
+
+@pytest.mark.parametrize("form", ["text", "texts"])
+def test_output_that_only_whole_words_make_too_large_is_refused_first(server, library, encoded, form):
+    """Two tokens to a chunk would be within the limit, but no word of two tokens can follow one of one."""
+    part, copies = " one misunderstandings" * 1500, 100
+    body = {"tokenizer": "gpt2", "max_tokens": 2, form: part * copies if form == "text" else [part] * copies}
+    with pytest.raises(TooLarge, match="max_output_rows") as refusal:
+        splitting.chunk(ChunkRequest(**body), library.context())
+    assert refusal.value.value == pytest.approx(300_000, rel=0.02)
+    assert sum(encoded) < len(part) * copies / 8
+    server.refusal("/chunk", 413, "too_large", **body)

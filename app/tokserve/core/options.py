@@ -7,6 +7,7 @@ SpecialText: TypeAlias = Literal["parse", "text", "error"]
 OffsetUnit: TypeAlias = Literal["char", "utf16", "byte"]
 Padding: TypeAlias = bool | Literal["longest", "max_length", "do_not_pad"]
 Truncation: TypeAlias = bool | Literal["longest_first", "only_first", "only_second", "do_not_truncate"]
+TextFormat: TypeAlias = Literal["text", "markdown", "code"]
 UnknownIds: TypeAlias = Literal["error", "skip", "unk"]
 
 

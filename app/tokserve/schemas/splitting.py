@@ -1,15 +1,14 @@
 """`/truncate` and `/chunk`."""
 
-from tokserve.core.options import Side
-from tokserve.schemas.base import Answer, TokenizerAnswer, TokenizerRequest, examples
+from tokserve.core.options import Side, TextFormat
+from tokserve.schemas.base import Answer, TokenizerAnswer, TokenizerRequest, exactly_one_of, examples
+from tokserve.schemas.encoding import TextList
 from tokserve.schemas.options import NonNegative, OffsetUnitField, Positive, SpecialTokenFields
 
 
 class SliceRequest(OffsetUnitField, SpecialTokenFields, TokenizerRequest):
     holds_free_json = False
 
-    text: str
-    """The text to cut."""
     max_tokens: Positive
     """The most tokens that a slice may have when it is encoded alone, added special tokens included."""
 
@@ -20,6 +19,8 @@ class TruncateRequest(SliceRequest):
         {"tokenizer": "bert-base-cased", "text": "one two three four five", "max_tokens": 4, "side": "left"},
     )
 
+    text: str
+    """The text to cut."""
     side: Side | None = None
     """The end that is cut off, so `left` keeps the end of the text. Default: the tokenizer's `truncation_side`."""
 
@@ -28,10 +29,22 @@ class ChunkRequest(SliceRequest):
     model_config = examples(
         {"text": "The harbour froze. No ferry sailed.\n\nSpring came late.", "max_tokens": 8},
         {"text": "one two three four five six seven", "max_tokens": 4, "overlap": 1, "offset_unit": "utf16"},
+        {"text": "# Ferry\n\n## Fares\n\nNine pounds.\n\n## Times\n\nAt noon.", "max_tokens": 16, "format": "markdown"},
+        {"texts": ["One. Two.", "Three."], "max_tokens": 2, "return_input_ids": True},
     )
 
+    text: str | None = None
+    """The text to cut."""
+    texts: TextList | None = None
+    """Many texts, each cut alone."""
+    format: TextFormat | None = None
+    """`markdown` is cut between sections first, and `code` between top-level blocks. Default: `text`."""
     overlap: NonNegative | None = None
     """The most tokens that a chunk repeats from the one before. Default: 0."""
+    return_input_ids: bool | None = None
+    """Give each chunk its `input_ids`. Default: false."""
+
+    _one_form = exactly_one_of("text", "texts")
 
 
 class Slice(Answer):
@@ -50,6 +63,18 @@ class TruncateAnswer(Slice, TokenizerAnswer):
     """Whether any of the text was cut off."""
 
 
+class Chunk(Slice):
+    input_ids: list[int] | None = None
+    """With `return_input_ids`: the ids of the chunk alone, with no padding. There are `count` of them."""
+    headings: list[str] | None = None
+    """For Markdown: the titles of the sections in which the chunk starts, outermost first."""
+
+
 class ChunkAnswer(TokenizerAnswer):
-    chunks: list[Slice]
+    chunks: list[Chunk]
     """In order. With no overlap their texts join to the input. An empty text has none."""
+
+
+class BatchChunkAnswer(TokenizerAnswer):
+    chunks: list[list[Chunk]]
+    """The chunks of each of `texts`."""

@@ -1,11 +1,18 @@
 """Cutting text to fit a number of tokens."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 
 from tokserve.core.offsets import unit_table
+from tokserve.core.options import EncodeOptions
 from tokserve.core.rows import Spans
-from tokserve.core.splitting.chunking import Chunk, Chunker, fewest_chunks
+from tokserve.core.splitting import code, markdown, plain
+from tokserve.core.splitting.boundaries import kind_table
+from tokserve.core.splitting.chunking import Chunk, Chunker
 from tokserve.core.splitting.clipping import clip
+from tokserve.core.splitting.forecast import fewest_chunks, likely_output
 from tokserve.core.splitting.measuring import Ruler
 from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError
@@ -13,72 +20,74 @@ from tokserve.schemas.options import resolve
 from tokserve.schemas.splitting import ChunkRequest, SliceRequest, TruncateRequest
 from tokserve.service import estimates
 from tokserve.service.context import Context, Result
+from tokserve.service.encoding import encode_rows
+
+_OUTLINES = {"text": plain.outline, "markdown": markdown.outline, "code": code.outline}
 
 _CUT_BYTE = Cost(24, 80e-9)
+_OUTLINE_BYTE = {"text": Cost(2, 0), "markdown": Cost(60, 200e-9), "code": Cost(2, 100e-9)}
 _SLICE = Cost(600, 100e-6)
 _CHARACTERS_PER_POSITION = 8
 """Text can have few tokens or none, so the limit on output counts its length too."""
 _NEVER_FITS = 2**41
 
 
+def warm_up() -> None:
+    """Does what would make the first request slow."""
+    kind_table()
+
+
 def truncate_cost(request: SliceRequest, context: Context) -> Cost:
+    return _slicing_cost(request, context)
+
+
+def chunk_cost(request: ChunkRequest, context: Context) -> Cost:
+    texts, size = 1 if request.texts is None else len(request.texts), context.body_size
+    context.check_batch(texts, "texts")
+    fresh = max(1, request.max_tokens - (request.overlap or 0) - 2)
+    rows = min(texts + estimates.tokens_in(size) // fresh, context.limits.max_output_rows)
+    memory, seconds = _slicing_cost(request, context)
+    repeats = request.max_tokens // fresh
+    cost = Cost(memory, seconds * repeats).plus(_SLICE.times(rows))
+    if request.return_input_ids:
+        positions = min(estimates.tokens_in(size) * repeats, context.limits.max_output_positions)
+        cost = cost.plus(estimates.POSITION.times(2 * positions))
+    return cost.plus(_OUTLINE_BYTE[request.format or "text"].times(size))
+
+
+def _slicing_cost(request: SliceRequest, context: Context) -> Cost:
     """The text is located once, and then its slices are encoded, some of them again."""
     tokenizer, size = context.tokenizer(request.tokenizer), context.body_size
     memory, seconds = estimates.encoding(tokenizer, size, offsets=True).plus(_CUT_BYTE.times(size))
     return Cost(memory, 3 * seconds)
 
 
-def chunk_cost(request: ChunkRequest, context: Context) -> Cost:
-    fresh = max(1, request.max_tokens - (request.overlap or 0) - 2)
-    rows = min(1 + estimates.tokens_in(context.body_size) // fresh, context.limits.max_output_rows)
-    memory, seconds = truncate_cost(request, context)
-    repeats = request.max_tokens // fresh
-    return Cost(memory, seconds * repeats).plus(_SLICE.times(rows))
-
-
 def truncate(request: TruncateRequest, context: Context) -> Result:
-    job, text = _Job(request, context), request.text
+    job, text = _Slicer(request, context), request.text
     context.tokens = tokens = len(job.tokenizer.encode([text], job.options.special_text, context).values)
     kept = Chunk(0, len(text), tokens)
     if tokens > job.room:
         side = request.side or job.options.truncation_side
         kept = Chunk(*clip(text, tokens, job.room, side, job.locate, job.count))
-    job.check_output(1, kept.tokens, kept.end - kept.start)
-    return {"tokenizer": job.tokenizer.name, **job.slices([kept])[0], "truncated": tokens > job.room}
+    job.add_output(1, kept.tokens, kept.end - kept.start)
+    return {"tokenizer": job.tokenizer.name, **job.slices(text, [kept])[0], "truncated": tokens > job.room}
 
 
 def chunk(request: ChunkRequest, context: Context) -> Result:
-    job, text, overlap = _Job(request, context), request.text, request.overlap or 0
-    if overlap >= job.room:
-        message = (
-            f"overlap is {overlap}, but max_tokens leaves room for {job.room} tokens of text, so a chunk could hold "
-            "nothing new. Lower overlap, or raise max_tokens."
-        )
-        raise RequestError(Code.IMPOSSIBLE_LENGTH, message, "overlap")
-
-    def foresee(tokens: int) -> None:
-        rows = fewest_chunks(tokens, job.room, overlap)
-        job.check_output(rows, tokens + (rows - 1) * overlap, len(text))
-
-    foresee(0)
-    ruler = Ruler(text, job.locate, foresee)
-    context.tokens = len(ruler)
-    chunks: list[Chunk] = []
-    tokens = characters = 0
-    for batch in Chunker(text, ruler, job.count, job.room, overlap).batches():
-        chunks += batch
-        tokens += sum(each.tokens for each in batch)
-        characters += sum(each.end - each.start for each in batch)
-        job.check_output(len(chunks), tokens, characters)
-    return {"tokenizer": job.tokenizer.name, "chunks": job.slices(chunks)}
+    job = _Chunking(request, context)
+    if request.texts is None:
+        [chunks] = job.run([request.text or ""], "text")
+        return {"tokenizer": job.tokenizer.name, "chunks": chunks}
+    context.check_batch(len(request.texts), "texts")
+    return {"tokenizer": job.tokenizer.name, "chunks": job.run(request.texts, "texts[{}]")}
 
 
-class _Job:
+class _Slicer:
     """One request's tokenizer, options and budget, as the algorithms need them."""
 
     def __init__(self, request: SliceRequest, context: Context) -> None:
-        self._text = request.text
         self._context = context
+        self._output = 0, 0, 0
         self.tokenizer = tokenizer = context.tokenizer(request.tokenizer)
         self.options = options = resolve(request, tokenizer.encode_defaults)
         self._added = tokenizer.shaper.template.layout(add_special_tokens=options.add_special_tokens).added
@@ -90,8 +99,8 @@ class _Job:
             )
             raise RequestError(Code.IMPOSSIBLE_LENGTH, message, "max_tokens")
 
-    def locate(self, text: str) -> Spans:
-        return self.tokenizer.locate([text], self.options.special_text, self._context)[1]
+    def locate(self, text: str, param: str = "text") -> Spans:
+        return self.tokenizer.locate([text], self.options.special_text, self._context, param)[1]
 
     def count(self, texts: list[str]) -> list[int]:
         try:
@@ -109,12 +118,100 @@ class _Job:
         # The slices and their JSON, which takes at most six bytes for a character.
         self._context.check_memory(12 * characters + 600 * rows)
 
-    def slices(self, chunks: list[Chunk]) -> list[Result]:
-        text, added = self._text, self._added
+    def add_output(self, rows: int, tokens: int, characters: int) -> None:
+        self._output = self._output[0] + rows, self._output[1] + tokens, self._output[2] + characters
+        self.check_output(*self._output)
+
+    def slices(self, text: str, chunks: list[Chunk]) -> list[Result]:
         table = unit_table(text, self.options.offset_unit)
         spans = [chunk[:2] for chunk in chunks]
         offsets = spans if table is None else table[np.array(spans, np.intp)].tolist()
         return [
-            {"text": text[chunk.start : chunk.end], "start": start, "end": end, "count": chunk.tokens + added}
+            {"text": text[chunk.start : chunk.end], "start": start, "end": end, "count": chunk.tokens + self._added}
             for chunk, (start, end) in zip(chunks, offsets, strict=True)
         ]
+
+
+class _Chunking(_Slicer):
+    def __init__(self, request: ChunkRequest, context: Context) -> None:
+        super().__init__(request, context)
+        self._format, self._with_ids = request.format or "text", request.return_input_ids
+        self._overlap = request.overlap or 0
+        if self._overlap >= self.room:
+            message = (
+                f"overlap is {self._overlap}, but max_tokens leaves room for {self.room} tokens of text, so a chunk "
+                "could hold nothing new. Lower overlap, or raise max_tokens."
+            )
+            raise RequestError(Code.IMPOSSIBLE_LENGTH, message, "overlap")
+
+    def run(self, texts: list[str], param: str) -> list[list[Result]]:
+        """All the texts are measured first, so that too large an answer is refused before any chunk is made."""
+        measures = list(self._measure(texts, param))
+        self._context.tokens = tokens = sum(each if isinstance(each, int) else len(each) for each in measures)
+        likely = likely_output(texts, tokens, partial(Ruler, locate=self.locate), self.count, self.room, self._overlap)
+        self.check_output(*likely, 0)
+        results = []
+        for row, (text, measure) in enumerate(zip(texts, measures, strict=True)):
+            try:
+                results.append(self._chunks(text, measure))
+            except RequestError as error:
+                if error.code != Code.IMPOSSIBLE_LENGTH or len(texts) == 1:
+                    raise
+                raise RequestError(error.code, f"In {param.format(row)}: {error.message}", error.param) from None
+        if self._with_ids:
+            self._add_ids([chunk for chunks in results for chunk in chunks])
+        return results
+
+    def _measure(self, texts: list[str], param: str) -> Iterator[Ruler | int]:
+        """For each text, its count if it fits in one chunk, and else where its tokens lie."""
+        characters = sum(map(len, texts))
+        rows = written = 0
+
+        def foresee(tokens: int) -> tuple[int, int]:
+            fewest = fewest_chunks(tokens, self.room, self._overlap)
+            totals = rows + fewest, written + tokens + (fewest - 1) * self._overlap
+            self.check_output(*totals, characters)
+            return totals
+
+        foresee(0)
+        short = [text if len(text) < 6 * self.room else "" for text in texts]
+        counts = [0] * len(texts)
+        if any(short):
+            counts = self.tokenizer.encode(short, self.options.special_text, self._context, param).lengths.tolist()
+        for row, text in enumerate(texts):
+            if short[row] == text and counts[row] <= self.room:
+                rows, written = foresee(counts[row]) if text else (rows, written)
+                yield counts[row]
+            else:
+                ruler = Ruler(text, partial(self.locate, param=param.format(row)), foresee)
+                rows, written = foresee(len(ruler))
+                yield ruler
+
+    def _chunks(self, text: str, measure: Ruler | int) -> list[Result]:
+        if not text:
+            return []
+        if self._format == "markdown":
+            self._context.check_memory(markdown.parsing_memory(text))
+        outline = _OUTLINES[self._format](text)
+        if isinstance(measure, int):
+            batches = iter([[Chunk(0, len(text), measure)]])
+        else:
+            batches = Chunker(text, outline, measure, self.count, self.room, self._overlap).batches()
+        chunks: list[Chunk] = []
+        for batch in batches:
+            chunks += batch
+            self.add_output(len(batch), sum(c.tokens for c in batch), sum(c.end - c.start for c in batch))
+        results = self.slices(text, chunks)
+        if self._format == "markdown":
+            titles = list(markdown.titles_above(text, outline.headings, [chunk.start for chunk in chunks]))
+            self.add_output(0, 0, sum(len(title) for above in titles for title in above))
+            for result, above in zip(results, titles, strict=True):
+                result["headings"] = above
+        return results
+
+    def _add_ids(self, chunks: list[Result]) -> None:
+        options = EncodeOptions(self.options.add_special_tokens, self.options.special_text, return_attention_mask=False)
+        rows = encode_rows(self.tokenizer, {"text": [chunk["text"] for chunk in chunks]}, options, self._context).ids
+        self._context.check_memory(64 * len(rows.values))
+        for chunk, ids in zip(chunks, rows, strict=True):
+            chunk["input_ids"] = ids.tolist()

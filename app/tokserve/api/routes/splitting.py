@@ -1,7 +1,7 @@
 """Cutting text to fit a number of tokens."""
 
 from tokserve.api.operation import OperationContext, costs, operation_router
-from tokserve.schemas.splitting import ChunkAnswer, ChunkRequest, TruncateAnswer, TruncateRequest
+from tokserve.schemas.splitting import BatchChunkAnswer, ChunkAnswer, ChunkRequest, TruncateAnswer, TruncateRequest
 from tokserve.service import splitting
 from tokserve.service.context import Result
 
@@ -15,8 +15,8 @@ def truncate(request: TruncateRequest, context: OperationContext) -> Result:
     return splitting.truncate(request, context)
 
 
-@router.post("/chunk", response_model=ChunkAnswer)
+@router.post("/chunk", response_model=ChunkAnswer | BatchChunkAnswer)
 @costs(splitting.chunk_cost)
 def chunk(request: ChunkRequest, context: OperationContext) -> Result:
-    """Cut a text into slices that each fit in `max_tokens`, between paragraphs, sentences or words where it can."""
+    """Cut a `text`, or each of `texts`, into slices that fit in `max_tokens`, at the best boundaries of its format."""
     return splitting.chunk(request, context)

@@ -28,17 +28,24 @@ class Level(IntEnum):
     SENTENCE = 6
     SENTENCE_AND_LINE = 7
     PARAGRAPH = 8
+    BLOCK = 9
+    """This and the next five: an indented block of code, the outermost last."""
+    SECTION = 15
+    """A top-level block of code. This and the next five: the section of a Markdown heading, the outermost last."""
 
 
-_OTHER, _LOWER, _UPPER, _PAUSE, _CLOSER, _WIDE_STOP, _STOP, _JOINING, _SPACE, _RETURN, _NEWLINE = range(11)
+_OTHER, _DIGIT, _LOWER, _UPPER, _PAUSE, _CLOSER, _WIDE_STOP, _WIDE_DOT, _STOP = range(9)
+_JOINING, _SPACE, _RETURN, _NEWLINE = range(9, 13)
 
 # A character has the last kind that it matches.
 _KINDS = {
+    _DIGIT: r"\p{Nd}",
     _LOWER: r"\p{Ll}",
     _UPPER: r"\p{Lu}",
     _PAUSE: r"[\p{Terminal_Punctuation}\u200b\u0f0b—]",
     _CLOSER: r"""[\p{Pe}\p{Pf}"'*]""",
     _WIDE_STOP: r"\p{Sentence_Terminal}",  # such as 。, which needs no space after it
+    _WIDE_DOT: r"\p{Sentence_Break=ATerm}",  # such as ．, which is also a decimal point
     _STOP: r"[.!?…]",
     _JOINING: r"[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}\p{GCB=Prepend}\p{GCB=RI}\p{GCB=L}\p{GCB=V}\p{GCB=T}]",
     _SPACE: r"[^\P{White_Space}\xa0\u2007\u202f]",
@@ -59,15 +66,17 @@ _MOST_CLOSERS = 3
 class Boundaries:
     """The level of each position, from 0 to the length of the text. Searches include both their ends."""
 
-    __slots__ = ("levels",)
+    __slots__ = ("best", "levels")
 
     def __init__(self, text: str) -> None:
+        self.best: int = Level.PARAGRAPH
+        """The highest level in use, which the end of the text has."""
         self.levels = bytearray(len(text) + 1)
         levels = np.frombuffer(self.levels, np.uint8)
         kinds = np.empty(len(text), np.uint8)
         for start in range(0, len(text), _BLOCK):
             before = min(start, _CONTEXT)
-            around = _kind_table().take(_code_points(text[start - before : start + _BLOCK + _CONTEXT]))
+            around = kind_table().take(_code_points(text[start - before : start + _BLOCK + _CONTEXT]))
             block = slice(before, before + min(_BLOCK, len(text) - start))
             kinds[start : start + _BLOCK] = around[block]
             levels[:-1][start : start + _BLOCK] = _levels(around)[block]
@@ -77,7 +86,7 @@ class Boundaries:
     def first(self, level: int, low: int, high: int) -> int | None:
         """The first position of at least this level."""
         found = None
-        for each in range(level, Level.PARAGRAPH + 1):
+        for each in range(level, self.best + 1):
             if (position := self.levels.find(each, low, high + 1)) >= 0:
                 found = high = position
         return found
@@ -85,7 +94,7 @@ class Boundaries:
     def last(self, level: int, low: int, high: int) -> int | None:
         """The last position of at least this level."""
         found = None
-        for each in range(level, Level.PARAGRAPH + 1):
+        for each in range(level, self.best + 1):
             if (position := self.levels.rfind(each, low, high + 1)) >= 0:
                 found = low = position
         return found
@@ -100,7 +109,7 @@ def _text_of(points: NDArray[np.uint32]) -> str:
 
 
 @cache
-def _kind_table() -> Bytes:
+def kind_table() -> Bytes:
     table = np.full(0x110000, _OTHER, np.uint8)
     for plane in _PLANES_WITH_KINDS:
         characters = _text_of(np.arange(plane.start, plane.stop, dtype=np.uint32))
@@ -118,11 +127,20 @@ def _levels(kinds: Bytes) -> Bytes:
     levels[1:] += space | (kinds == _PAUSE)
     np.maximum(levels[:-1], space * np.uint8(Level.WORD), out=levels[:-1])
 
-    wide_stop = _through_closers(kinds == _WIDE_STOP, kinds)
+    wide_stop = _through_closers((kinds == _WIDE_STOP) | _ending_dots(kinds), kinds)
     stop = _through_closers(kinds == _STOP, kinds) | wide_stop
-    levels[1:-1][wide_stop[:-1] & ~stop[1:]] = Level.SENTENCE
+    levels[1:-1][wide_stop[:-1] & ~stop[1:] & (kinds[1:] != _PAUSE)] = Level.SENTENCE
     _raise_white_space(levels, kinds, space, stop)
     return levels
+
+
+def _ending_dots(kinds: Bytes) -> Flags:
+    """The wide dots that end a sentence by Unicode's UAX #29: not those of ３．１４, ａ．ｊｐ or Ｕ．Ｓ."""
+    dots: Flags = kinds == _WIDE_DOT
+    if dots.any():
+        dots[:-1] &= (kinds[1:] != _DIGIT) & (kinds[1:] != _LOWER)
+        dots[1:-1] &= (kinds[2:] != _UPPER) | ((kinds[:-2] != _UPPER) & (kinds[:-2] != _LOWER))
+    return dots
 
 
 def _through_closers(stop: Flags, kinds: Bytes) -> Flags:

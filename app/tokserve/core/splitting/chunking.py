@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tokserve.core.splitting.boundaries import Boundaries, Level
 from tokserve.core.splitting.measuring import Count, Meter, Ruler, longest
+from tokserve.core.splitting.outline import Outline, respecting
 from tokserve.errors import Code, RequestError
 
 _FIRST_BATCH = 32
@@ -20,8 +21,6 @@ _SLACK = 2
 _TRIES = 3
 _LOOK_AHEAD = 32
 """In characters. A longer slice can have fewer tokens, when it completes a word."""
-
-_LEVELS = tuple(range(Level.PARAGRAPH, Level.CODE_POINT, -1))
 
 
 class Chunk(NamedTuple):
@@ -50,20 +49,18 @@ class _Window(NamedTuple):
     """The last end that is worth a try."""
 
 
-def fewest_chunks(tokens: int, room: int, overlap: int) -> int:
-    return 1 + max(0, -((room - tokens) // (room - overlap)))
-
-
 class Chunker:
     """`room` is the most tokens in a chunk, and `overlap`, which is less, the most that it repeats."""
 
-    def __init__(self, text: str, ruler: Ruler, count: Count, room: int, overlap: int) -> None:
+    def __init__(self, text: str, outline: Outline, ruler: Ruler, count: Count, room: int, overlap: int) -> None:
         self._text = text
         self._ruler = ruler
         self._meter = Meter(text, ruler, count)
-        self._boundaries = Boundaries(text)
         self._room = room
         self._overlap = overlap
+        self._starts = Boundaries(text)
+        """Where an overlap may begin, which is also inside what stays whole."""
+        self._boundaries = respecting(outline, text, self._starts, self._can_stay_whole)
 
     def batches(self) -> Iterator[list[Chunk]]:
         """The chunks in order, a few at a time so that the caller can stop at a limit."""
@@ -79,6 +76,13 @@ class Chunker:
                 meter.tidy()
             elif right == guesses:
                 raise _character_too_large(self._text[last.end], last.end)
+
+    def _can_stay_whole(self, start: int, end: int) -> bool:
+        if self._ruler.between(start, end) > self._room + _SLACK:
+            return False
+        self._meter.tidy()
+        # Most spans have fewer bytes than there is room for tokens, and need no counting.
+        return len(self._text[start:end].encode()) < self._room or self._meter.count(start, end) <= self._room
 
     def _plan(self, last: _Step, size: int) -> Iterator[tuple[_Step, int]]:
         """The next steps, each with the number of guesses that it relies on."""
@@ -104,7 +108,7 @@ class Chunker:
 
     def _overlapping_starts(self, last: _Step) -> Iterator[int]:
         """Starts that repeat no more than the overlap, the best first."""
-        ruler, boundaries, end = self._ruler, self._boundaries, last.end
+        ruler, boundaries, end = self._ruler, self._starts, last.end
         allowed = self._allowed_overlap(end)
         for tokens in dict.fromkeys((allowed, allowed - 1, allowed - _SLACK, allowed // 2)):
             if tokens > 0:
@@ -173,13 +177,13 @@ class Chunker:
     def _best_end(self, start: int, window: _Window) -> int:
         """The last boundary of the best level that leaves the chunk half full.
 
-        An earlier one will do if it saves what follows from being split; but to save more than a word, the chunk must
-        be an eighth full.
+        An earlier one will do if it saves what follows from being split; but to save a paragraph, a sentence or a line,
+        the chunk must be an eighth full. A section that must be split begins a chunk.
         """
         first, eighth, half, limit, stretch = window
         levels = self._boundaries.levels
         end, beyond = first - 1, stretch + 1  # the nearest boundaries of at least this level, on each side of the limit
-        for level in _LEVELS:
+        for level in range(self._boundaries.best, Level.CODE_POINT, -1):
             found = levels.rfind(level, end + 1, limit + 1)
             if found >= half:
                 return found
@@ -188,7 +192,9 @@ class Chunker:
                 if self._meter.fits(start, beyond, self._room):
                     return beyond
             end = max(end, found)
-            if end >= (eighth if level > Level.WORD else first) and (
+            if level == Level.SECTION and end >= first and self._text[first - 1 : end].strip():
+                return end
+            if end >= (eighth if Level.WORD < level <= Level.PARAGRAPH else first) and (
                 level == Level.GRAPHEME or self._fits_alone(level, end, self._room - self._overlap)
             ):
                 return end

@@ -31,7 +31,7 @@ class Ruler:
 
     __slots__ = ("_ends", "_size", "_starts")
 
-    def __init__(self, text: str, locate: Locate, progress: Callable[[int], None] = lambda tokens: None) -> None:
+    def __init__(self, text: str, locate: Locate, progress: Callable[[int], object] = lambda tokens: None) -> None:
         self._size = len(text)
         self._starts, self._ends = array("i"), array("i")
         position = 0
