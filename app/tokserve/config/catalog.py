@@ -16,6 +16,7 @@ from tokserve.errors import ConfigError, LoadError, quote, suggest
 from tokserve.schemas.problems import problems
 from tokserve.settings import Settings
 from tokserve.sources.fetcher import HUB_ID, HUB_PREFIX
+from tokserve.sources.gguf.ollama import is_pulled
 from tokserve.sources.table import recognize
 
 __all__ = ["Catalog", "Declaration", "config_files", "declare_model", "load_catalog", "packaged_configs"]
@@ -93,9 +94,12 @@ def _published_model(model: str) -> tuple[str, dict[str, str]]:
         return model, {"type": "tiktoken", "name": model}
     if model.startswith(HUB_PREFIX):
         return model, {"type": "pretrained", "name": model}
+    if not HUB_ID.fullmatch(model) and is_pulled(model):
+        return model, {"type": "ollama", "name": model}
     repo, _, revision = model.partition("@")
     if not HUB_ID.fullmatch(repo):
-        raise ConfigError(f"{quote(model)} is no file or folder, and no Hub id or tiktoken name. Check the path.")
+        others = "and no Hub id, tiktoken name or model that Ollama has pulled"
+        raise ConfigError(f"{quote(model)} is no file or folder, {others}. Check the path.")
     return model, {"type": "pretrained", "name": repo, "revision": revision or "main"}
 
 

@@ -99,6 +99,9 @@ class TokenizerConfig(SourceConfig):
         """By name: Jinja text, or where its file is."""
         return {"default": self.chat_template} if isinstance(self.chat_template, str) else self.chat_template or {}
 
+    def has_chat_template(self) -> bool:
+        return bool(self.chat_template) and self.chat_format in (None, "jinja")
+
     def local_files(self) -> list[Path]:
         """The files on this machine that the tokenizer is built from, whether or not they exist."""
         templates = [Path(value) for value in self.chat_templates().values() if not is_template_text(value)]

@@ -103,3 +103,6 @@ class SourceConfig(Section):
                 if value is not None and seen.setdefault(value, index) != index:
                     raise ValueError(f"Entries {seen[value]} and {index} both have {value!r}. Change one.")
         return tokens
+
+    def has_chat_template(self) -> bool:
+        return False

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tokserve.errors import LoadError
 from tokserve.sources.fetcher import Fetcher as Fetcher
-from tokserve.textfile import decode_text
+from tokserve.textfile import decode_text, detect_encoding
 
 
 class Stamp(NamedTuple):
@@ -74,6 +74,11 @@ def read_text(path: Path) -> str:
         return decode_text(read_bytes(path))
     except ValueError as error:
         raise LoadError(f"{path.name}: {error}", path) from None
+
+
+def head_text(head: bytes) -> str:
+    """The first bytes of a file as text. They may end inside a character, or be no text at all."""
+    return head.decode(detect_encoding(head), errors="replace")
 
 
 def read_json(path: Path) -> Any:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import tokenizers
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from tokserve.core.vocabulary import MAX_ID
 from tokserve.errors import quote, suggest
@@ -23,8 +23,17 @@ def locate(value: str, info: ValidationInfo) -> str:
     return value
 
 
+def _compiles(value: str) -> str:
+    try:
+        tokenizers.Regex(value)
+    except Exception as error:  # the library has no class of its own
+        raise ValueError(f"This is no regular expression ({error}). Fix it, inside single quotes.") from None
+    return value
+
+
 Token = Annotated[str, Field(min_length=1)]
 File = Annotated[Token, AfterValidator(locate)]
+Regex = Annotated[Token, AfterValidator(_compiles)]
 
 
 class Section(Schema):
@@ -38,17 +47,8 @@ class Section(Schema):
 
 
 class Replacement(Section):
-    replace: Token
+    replace: Regex
     with_: str = Field(alias="with")
-
-    @field_validator("replace")
-    @classmethod
-    def _compiles(cls, value: str) -> str:
-        try:
-            tokenizers.Regex(value)
-        except Exception as error:  # the library has no class of its own
-            raise ValueError(f"This is no regular expression ({error}). Fix it, inside single quotes.") from None
-        return value
 
 
 def _normalizer_step(value: Any) -> Any:

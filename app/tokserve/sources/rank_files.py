@@ -1,25 +1,31 @@
-"""The tiktoken source: a published encoding, or a local file of ranks."""
+"""The tiktoken source: one of OpenAI's encodings, a maker's rank file with its preset, or ranks of the user's own."""
 
 import base64
 import hashlib
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import MAX_ID, AddedToken
 from tokserve.engines.openai import Published, encoding_names, published
 from tokserve.engines.ranks import TiktokenModel, rank_file
 from tokserve.errors import quote, suggest
 from tokserve.sources.base import ChatFormatName, LoadedSource, Source, SourceConfig, SourceFiles
-from tokserve.sources.fetcher import Fetcher
-from tokserve.sources.files import file_error, numbered_lines, read_bytes
+from tokserve.sources.fetcher import HUB_PREFIX, Fetcher
+from tokserve.sources.files import file_error, head_text, numbered_lines, read_bytes
 from tokserve.sources.keys import File, Token
+from tokserve.sources.model_settings import CONFIG, TEMPLATE, ModelSettings
+from tokserve.sources.presets import presets
 from tokserve.sources.steps import normalizer
 
 _END_OF_TEXT = "<|endoftext|>"
+_EXPORTED = "files/ranks.tiktoken"
+_FIRST_LINES = re.compile(r"(\s*[\w+/]{2,}=*[ \t]+\d+[ \t]*[\r\n]){8}", re.ASCII)
 _CHAT_FORMATS: dict[str | None, ChatFormatName] = {
     "o200k_harmony": "harmony",
     "cl100k_base": "openai",
@@ -31,31 +37,68 @@ class TiktokenSource(Source):
     type: Literal["tiktoken"]
     name: Token | None = None
     file: File | None = None
+    preset: Token | None = None
     pattern: Token | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if self.name not in encoding_names() and not (self.file and self.pattern):
+        if self.preset:
+            if self.preset not in presets():
+                hint = suggest(self.preset, presets())
+                raise ValueError(f"There is no preset {quote(self.preset)}.{hint} Name one of {', '.join(presets())}.")
+            if self.name or not self.file:
+                raise ValueError("A preset describes a rank file. Give `file` with it, and no `name`.")
+        elif self.name not in encoding_names() and not (self.file and (self.pattern or not self.name)):
             problem = f"tiktoken has no encoding {quote(self.name)}." if self.name else "There is no name."
             hint = suggest(self.name or "", encoding_names())
-            raise ValueError(f"{problem}{hint} Name one of {', '.join(encoding_names())}; or give file and pattern.")
+            choices = f"Name one of {', '.join(encoding_names())}; or give file, with a preset or a pattern."
+            raise ValueError(f"{problem}{hint} {choices}")
         return self
 
     @classmethod
     def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
-        is_ranks = path.suffix.lower() == ".tiktoken"
-        return {"type": "tiktoken", "name": path.stem, "file": str(path)} if is_ranks else None
+        if path.suffix.lower() != ".tiktoken" and not _FIRST_LINES.match(head_text(head)):
+            return None
+        # Some encodings share their ranks, so a file's name can say more than its content.
+        return {"type": "tiktoken", "file": str(path), "name": path.stem if path.stem in encoding_names() else None}
+
+    def local_files(self) -> list[Path]:
+        return super().local_files() + list(self._local_neighbors().values())
 
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
-        return open_tiktoken(self, config, fetcher)
+        path = fetcher.file(self.file) if self.file else _cached_download(published(self.name or ""), fetcher)
+        ranks = _read_ranks(path)
+        neighbors = self._local_neighbors()
+        if self.preset and self.reads_neighbors() and self.file and self.file.startswith(HUB_PREFIX):
+            neighbors = {CONFIG: fetcher.file(f"{self.file.rpartition('/')[0]}/{CONFIG}")}
+        source = self if self.name or self.preset or self.pattern else self._identified(path, ranks, neighbors)
+        if source.preset:
+            return _open_preset(source, path, ranks, neighbors, config)
+        return _open_encoding(source, path, ranks, config)
+
+    def reads_neighbors(self) -> bool:
+        """Whether the model's settings, in the files beside the ranks, bear on them."""
+        return bool(presets()[self.preset].unnamed_tokens) if self.preset else not (self.name or self.pattern)
+
+    def _local_neighbors(self) -> dict[str, Path]:
+        paths = super().local_files() if self.reads_neighbors() else []
+        return {name: file for path in paths for name in (CONFIG, TEMPLATE) if (file := path.with_name(name)).is_file()}
+
+    def _identified(self, path: Path, ranks: dict[bytes, int], neighbors: dict[str, Path]) -> Self:
+        digest, named_class = _digest(ranks), ModelSettings.read(neighbors).tokenizer_class
+        if name := next((name for name in encoding_names() if published(name).sha256 == digest), None):
+            return self.model_copy(update={"name": name})
+        for name, preset in presets().items():
+            if preset.sha256 == digest or (named_class and preset.tokenizer_class == named_class):
+                return self.model_copy(update={"preset": name})
+        problem = "these are no ranks that tokserve knows, and a rank file does not say how text is split."
+        remedy = f"Declare a tiktoken source with its `pattern`, or with a `preset`: {', '.join(presets())}."
+        raise file_error(path, None, f"{problem} {remedy}")
 
 
-def open_tiktoken(source: TiktokenSource, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
-    # The config has checked that there is either a known name, or both a file and a pattern.
+def _open_encoding(source: TiktokenSource, path: Path, ranks: dict[bytes, int], config: SourceConfig) -> LoadedSource:
     known = published(source.name) if source.name in encoding_names() and source.name else Published("", "", "", {})
-    path = fetcher.file(source.file) if source.file else _cached_download(known, fetcher)
-    ranks = _read_ranks(path)
-    if source.file and not source.pattern and hashlib.sha256(rank_file(ranks)).hexdigest() != known.sha256:
+    if source.file and not source.pattern and _digest(ranks) != known.sha256:
         problem = f"these are not the published ranks of {source.name}."
         raise file_error(path, None, f"{problem} Get the file again; or, if they are your own, set `pattern`.")
 
@@ -66,13 +109,48 @@ def open_tiktoken(source: TiktokenSource, config: SourceConfig, fetcher: Fetcher
         raise file_error(path, None, f"a rank is also the id of a special token of {source.name}. Choose another name.")
     encoding = None if source.pattern else source.name
     model = TiktokenModel(ranks, source.pattern or known.pattern, added, encoding, normalizer(config))
-    name = "files/ranks.tiktoken"
-    exported = SourceFiles({**source.model_dump(exclude_none=True), "file": name}, {name: path})
     roles = {"eos": _END_OF_TEXT} if _END_OF_TEXT in known.special_tokens else {}
     chat_format = _CHAT_FORMATS.get(encoding)
     if chat_format == "openai" and config.added_tokens:  # then it is some other model's tokenizer
         chat_format = None
-    return LoadedSource(model, exported, roles, chat_format=chat_format, maker_file=path)
+    return LoadedSource(model, _exported(source, path, {}), roles, chat_format=chat_format, maker_file=path)
+
+
+def _open_preset(
+    source: TiktokenSource, path: Path, ranks: dict[bytes, int], neighbors: dict[str, Path], config: SourceConfig
+) -> LoadedSource:
+    preset = presets()[source.preset or ""]
+    settings = ModelSettings.read(neighbors)
+    first = max(ranks.values()) + 1
+    added = {i: AddedToken(text, i, special=True) for i, text in preset.special_ids(first).items()}
+    # The model's own names for them take the place of the preset's.
+    listed = {i: token for i, token in settings.added_tokens_decoder.items() if i >= first}
+    taken = {token.content for token in listed.values()}
+    added = {i: token for i, token in added.items() if token.text not in taken}
+    added |= {i: AddedToken(token.content, i, token.special) for i, token in listed.items()}
+    ids = {token.text: token.id for token in added.values()}
+
+    warnings = []
+    if _digest(ranks) != preset.sha256:
+        warnings.append(f"{path.name} does not hold the published ranks of {source.preset}. Check `preset`.")
+    if preset.unnamed_tokens and not listed:
+        warnings.append(f"Its special tokens have no names. Put the model's {CONFIG} beside {path.name}.")
+    steps = normalizer(config.model_copy(update={"normalizer": config.normalizer + preset.normalizer}))
+    template = Template.around([ids[text] for text in preset.prefix if text in ids])
+    model = TiktokenModel(ranks, source.pattern or preset.pattern, tuple(added.values()), None, steps, template)
+    roles = {role: text for role, text in (preset.roles | settings.roles()).items() if text in ids}
+    return LoadedSource(model, _exported(source, path, neighbors), roles, warnings=tuple(warnings), **settings.facts())
+
+
+def _exported(source: TiktokenSource, path: Path, neighbors: dict[str, Path]) -> SourceFiles:
+    keys = {**source.model_dump(exclude_none=True), "file": _EXPORTED}
+    if neighbors and not source.reads_neighbors():
+        del keys["preset"]  # named, it would not read them
+    return SourceFiles(keys, {_EXPORTED: path} | {f"files/{name}": file for name, file in neighbors.items()})
+
+
+def _digest(ranks: dict[bytes, int]) -> str:
+    return hashlib.sha256(rank_file(ranks)).hexdigest()
 
 
 def _cached_download(encoding: Published, fetcher: Fetcher) -> Path:

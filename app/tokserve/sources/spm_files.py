@@ -19,10 +19,16 @@ class SentencePieceSource(Source):
 
     @classmethod
     def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
-        return {"type": "sentencepiece", "model": str(path)} if path.suffix.lower() == ".model" else None
+        is_model = is_sentencepiece(head) or path.suffix.lower() == ".model"
+        return {"type": "sentencepiece", "model": str(path)} if is_model else None
 
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
         return open_sentencepiece(fetcher.file(self.model), config)
+
+
+def is_sentencepiece(head: bytes) -> bool:
+    """Whether these bytes begin with the protobuf of a first piece: its text, then its score."""
+    return len(head) > 260 and head[0] == head[2] == 0x0A and head[4 + head[3]] == 0x15
 
 
 def open_sentencepiece(file: Path, config: SourceConfig) -> LoadedSource:

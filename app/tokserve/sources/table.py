@@ -5,6 +5,9 @@ from typing import Any
 
 from tokserve.sources.base import Source
 from tokserve.sources.files import read_bytes
+from tokserve.sources.gguf.ollama import OllamaSource
+from tokserve.sources.gguf.source import GgufSource
+from tokserve.sources.mistral import MistralSource, TekkenSource
 from tokserve.sources.pretrained import PretrainedSource
 from tokserve.sources.rank_files import TiktokenSource
 from tokserve.sources.spm_files import SentencePieceSource
@@ -14,7 +17,11 @@ FORMATS: tuple[type[Source], ...] = (
     PretrainedSource,
     BpeSource,
     WordSource,
+    GgufSource,
+    OllamaSource,
     TiktokenSource,
+    TekkenSource,
+    MistralSource,
     SentencePieceSource,
 )
 

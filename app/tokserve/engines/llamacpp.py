@@ -1,0 +1,169 @@
+"""References for the rules of llama.cpp that a tokenizer.json cannot express.
+
+Each may have a twin: the nearest tokenizer.json, which a fast engine can run, and the texts on which the two differ.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import regex
+import tokenizers
+
+from tokserve.core.rows import Ids, Spans, as_ids
+from tokserve.core.shaping.template import Template
+from tokserve.core.vocabulary import AddedToken, Vocabulary
+from tokserve.engines.base import Encoder
+from tokserve.engines.huggingface import HuggingFaceModel, HuggingFaceReference
+from tokserve.engines.plain import PlainReference
+from tokserve.engines.spm import SentencePieceModel, SentencePieceReference
+
+IDEOGRAPHS = (
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
+    "\U00020000-\U0002a6df\U0002a700-\U0002b81f\U0002b920-\U0002ceaf\U0002f800-\U0002fa1f"
+)
+_ALONE = rf"\p{{P}}$+<=>^`|~{IDEOGRAPHS}"
+_WORD = regex.compile(rf"[{_ALONE}]|[^\p{{White_Space}}{_ALONE}]+")
+
+
+@dataclass(frozen=True)
+class Twin:
+    build: Callable[[], tokenizers.Tokenizer | None]
+    unusual: re.Pattern[str] | None
+
+    def fast_encoder(self, vocabulary: Vocabulary) -> Encoder | None:
+        tokenizer = self.build()
+        return HuggingFaceReference(tokenizer, vocabulary).fast_encoder() if tokenizer else None
+
+
+class MergesModel(HuggingFaceModel):
+    """BPE by a list of merges."""
+
+    twin: Twin | None = None
+
+    def reference(self, vocabulary: Vocabulary) -> HuggingFaceReference:
+        return _MergesReference(self.tokenizer, vocabulary, self.twin) if self.twin else super().reference(vocabulary)
+
+
+class _MergesReference(HuggingFaceReference):
+    def __init__(self, source: tokenizers.Tokenizer, vocabulary: Vocabulary, twin: Twin) -> None:
+        super().__init__(source, vocabulary)
+        self._twin, self.unusual = twin, twin.unusual
+
+    def fast_encoder(self) -> Encoder | None:
+        return self._twin.fast_encoder(self._vocabulary)
+
+
+class ScoresModel(SentencePieceModel):
+    """BPE by scores, which is SentencePiece's; or, with `unigram`, that model after SentencePiece's normalizer."""
+
+    def __init__(self, proto: bytes, normalizer: Any, twin: Twin, unigram: Any = None) -> None:
+        super().__init__(proto, normalizer)
+        self.twin = twin
+        self.unigram = unigram
+
+    def reference(self, vocabulary: Vocabulary) -> SentencePieceReference:
+        return (_UnigramReference if self.unigram else _ScoresReference)(self, vocabulary)
+
+
+class _ScoresReference(SentencePieceReference):
+    def __init__(self, model: ScoresModel, vocabulary: Vocabulary) -> None:
+        super().__init__(model, vocabulary)
+        self._twin, self.unusual = model.twin, model.twin.unusual
+
+    def fast_encoder(self) -> Encoder | None:
+        return self._twin.fast_encoder(self._vocabulary)
+
+
+class _UnigramReference(_ScoresReference):
+    """Like llama.cpp, `tokenizers` adds up scores in double precision. SentencePiece would break ties otherwise."""
+
+    name = "tokenizers"
+    memory_per_byte = 800
+    seconds_per_byte = 700e-9
+
+    def __init__(self, model: ScoresModel, vocabulary: Vocabulary) -> None:
+        super().__init__(model, vocabulary)
+        self._unigram = tokenizers.Tokenizer(model.unigram)
+
+    def _encode_ordinary(self, text: str) -> Ids:
+        return as_ids(self._unigram.encode_batch_fast([self._processor.normalize(text)])[0].ids)
+
+    def _locate_ordinary(self, text: str) -> tuple[Ids, Spans]:
+        normalized, origins = self._processor.normalize(text, with_offsets=True)
+        encoding = self._unigram.encode_batch([normalized])[0]
+        return as_ids(encoding.ids), np.array(origins, np.int32).take(
+            np.array(encoding.offsets, np.intp).reshape(-1, 2)
+        )
+
+
+@dataclass
+class WordPieceModel:
+    """Here the first piece of a word begins with ▁, and a word may be of any length."""
+
+    ids: dict[str, int]
+    unknown_id: int | None
+    normalizer: Any
+    twin: Twin
+    added: tuple[AddedToken, ...] = ()
+    template: Template = field(default_factory=Template.around)
+
+    def spellings(self) -> dict[int, str]:
+        return {token_id: token for token, token_id in self.ids.items()}
+
+    def reference(self, vocabulary: Vocabulary) -> "_WordPieceReference":
+        return _WordPieceReference(self, vocabulary)
+
+
+class _WordPieceReference(PlainReference):
+    name = "wordpiece"
+    byte_level = False
+    memory_per_byte = 200
+    seconds_per_byte = 2e-6
+
+    def __init__(self, model: WordPieceModel, vocabulary: Vocabulary) -> None:
+        digest = hashlib.sha256(repr((model.ids, model.unknown_id)).encode()).digest()
+        super().__init__(vocabulary, model.normalizer, digest)
+        self._model = model
+        self._longest = max(map(len, model.ids))
+        self.unusual = model.twin.unusual
+
+    def decode(self, ids: Ids) -> str:
+        tokens, special = self._vocabulary.tokens[ids].tolist(), self._vocabulary.special[ids].tolist()
+        words = (
+            f" {token}" if alone else token.replace("▁", " ") for token, alone in zip(tokens, special, strict=True)
+        )
+        return "".join(words).removeprefix(" ")
+
+    def token_bytes(self, token_id: int) -> None:
+        return None
+
+    def spelling_of(self, text: str) -> str:
+        return text.replace(" ", "▁")
+
+    def fast_encoder(self) -> Encoder | None:
+        return self._model.twin.fast_encoder(self._vocabulary)
+
+    def _encode_ordinary(self, text: str) -> Ids:
+        return self._locate_ordinary(text)[0]
+
+    def _locate_ordinary(self, text: str) -> tuple[Ids, Spans]:
+        found = [piece for word in _WORD.finditer(text) for piece in self._pieces(word[0], word.start())]
+        table = np.array(found, np.int32).reshape(-1, 3)
+        return table[:, 0].astype(np.uint32), table[:, 1:]
+
+    def _pieces(self, word: str, origin: int) -> list[tuple[int | None, int, int]]:
+        """Each piece's id, start and end. The longest that fits is taken."""
+        ids, marked, start, pieces = self._model.ids, f"▁{word}", 0, []
+        while start < len(marked):
+            end = min(len(marked), start + self._longest)
+            while end > start and marked[start:end] not in ids:
+                end -= 1
+            if end == start:
+                return [(self._model.unknown_id, origin, origin + len(word))]
+            pieces.append((ids[marked[start:end]], origin + max(start - 1, 0), origin + end - 1))
+            start = end
+        return list(pieces)

@@ -1,0 +1,96 @@
+"""GGUF's `llama` and `t5`: the BPE and the Unigram model of SentencePiece, which go by scores."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import tokenizers
+from sentencepiece import sentencepiece_model_pb2
+from tokenizers import models, normalizers
+
+from tokserve.engines.llamacpp import ScoresModel, Twin
+from tokserve.sources.base import SourceConfig
+from tokserve.sources.gguf.tokens import PREFIX, Tokens, TokenType
+from tokserve.sources.steps import normalizer
+
+_BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+
+
+def bpe_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
+    if not all(byte in tokens.ids for byte in _BYTES):
+        raise tokens.header.error("some bytes have no token, so some text could not be encoded. Convert it again.")
+    # llama.cpp merges into every token alike.
+    types = [TokenType.CONTROL if kind in (TokenType.UNKNOWN, TokenType.CONTROL) else 1 for kind in tokens.types]
+    for byte in _BYTES:
+        types[tokens.ids[byte]] = TokenType.BYTE
+    proto = _proto(tokens, types, "BPE", prefix=tokens.flag("add_space_prefix"))
+    proto.trainer_spec.byte_fallback = True
+
+    # A user-defined token is found before merging starts, unless it holds what a space becomes.
+    reachable = [
+        text
+        for text, kind, own in zip(tokens.texts, types, tokens.types, strict=True)
+        if kind == TokenType.NORMAL and (own != TokenType.USER_DEFINED or "▁" in text)
+    ]
+    # SentencePiece merges a character that is no token, where `tokenizers` has already made bytes of it.
+    strays = "".join(sorted(set("".join(reachable)) - tokens.ids.keys() - {" "}))
+    unusual = re.compile(f"[{re.escape(strays)}]") if strays else None
+    return _model(tokens, proto, normalizer(config), Twin(lambda: _bpe_twin(tokens, reachable, config), unusual))
+
+
+def unigram_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
+    usable = (TokenType.NORMAL, TokenType.USER_DEFINED)
+    types = [kind if kind in usable else TokenType.CONTROL for kind in tokens.types]
+    squeeze = tokens.flag("remove_extra_whitespaces")
+    proto = _proto(tokens, types, "UNIGRAM", prefix=squeeze or tokens.flag("add_space_prefix"))
+    proto.normalizer_spec.remove_extra_whitespaces = squeeze
+    charsmap = tokens.header.get(f"{PREFIX}precompiled_charsmap", np.ndarray, np.zeros(0, np.uint8)).tobytes()
+    proto.normalizer_spec.precompiled_charsmap = charsmap
+
+    # A normalized text has no spaces, so a token that is renamed to hold one is never found.
+    pieces = [
+        (text if kind in usable else f" {token_id}", score if kind == TokenType.NORMAL else 0.0)
+        for token_id, (text, kind, score) in enumerate(zip(tokens.texts, types, tokens.scores(), strict=True))
+    ]
+    unigram = models.Unigram(pieces, tokens.required_id("unk"), False)
+    steps = normalizer(config, normalizers.NFC() if tokens.flag("normalizer.nfc") else None)
+    return _model(tokens, proto, steps, Twin(lambda: None, None), unigram)
+
+
+def _proto(tokens: Tokens, types: list[Any], algorithm: str, *, prefix: bool) -> Any:
+    types[tokens.required_id("unk")] = TokenType.UNKNOWN
+    proto = sentencepiece_model_pb2.ModelProto()
+    proto.trainer_spec.model_type = algorithm
+    proto.normalizer_spec.add_dummy_prefix = prefix
+    proto.normalizer_spec.remove_extra_whitespaces = False
+    for text, score, kind in zip(tokens.texts, tokens.scores(), types, strict=True):
+        proto.pieces.add(piece=text, score=score, type=kind)
+    return proto
+
+
+def _model(tokens: Tokens, proto: Any, steps: Any, twin: Twin, unigram: Any = None) -> ScoresModel:
+    try:
+        return ScoresModel(proto.SerializeToString(), steps, twin, unigram)
+    except (RuntimeError, ValueError) as error:
+        raise tokens.header.error(f"its vocabulary is not valid ({error!s:.200}). Convert the model again.") from None
+
+
+def _bpe_twin(tokens: Tokens, reachable: list[str], config: SourceConfig) -> tokenizers.Tokenizer | None:
+    ids, scores = tokens.ids, tokens.scores()
+    merges = [
+        (token[:cut], token[cut:])
+        for token in sorted(reachable, key=lambda token: (-scores[ids[token]], -len(token)))
+        for cut in range(len(token) - 1, 0, -1)
+        if token[:cut] in ids and token[cut:] in ids
+    ]
+    # Of two pairs with one score the left one merges first, which no order of merges can say. For runs of one
+    # character it does: the longer first.
+    merged = {left + right for left, right in merges}
+    sharing = Counter(scores[ids[token]] for token in merged)
+    if any(sharing[scores[ids[token]]] > 1 and len(set(token)) > 1 for token in merged):
+        return None
+    twin = tokenizers.Tokenizer(models.BPE(ids, merges, byte_fallback=True))
+    prefix = normalizers.Prepend("▁") if tokens.flag("add_space_prefix") else None
+    twin.normalizer = normalizer(config, prefix, normalizers.Replace(" ", "▁"))
+    return twin

@@ -1,0 +1,41 @@
+# tokenizer.model of Llama 4, as llama-models reads it.
+sha256: d0bdbaf59b0762c8c807617e2d8ea51420eb1b1de266df2495be755c8e0ed6ed
+pattern: |-
+  [^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+
+special_tokens:
+  - <|begin_of_text|>
+  - <|end_of_text|>
+  - <|fim_prefix|>
+  - <|fim_middle|>
+  - <|fim_suffix|>
+  - <|header_start|>
+  - <|header_end|>
+  - <|eom|>
+  - <|eot|>
+  - <|step|>
+  - <|text_post_train_reserved_special_token_{0..5}|>
+  - <|python_start|>
+  - <|python_end|>
+  - <|finetune_right_pad|>
+  - <|text_post_train_reserved_special_token_{8..68}|>
+  - <|image_start|>
+  - <|image_end|>
+  - <|vision_reserved_special_token_{0..1}|>
+  - <|tile_x_separator|>
+  - <|tile_y_separator|>
+  - <|vision_reserved_special_token_{2..5}|>
+  - <|image|>
+  - <|vision_reserved_special_token_6|>
+  - <|patch|>
+  - <|vision_reserved_special_token_{7..1047}|>
+  - <|reasoning_reserved_special_token_{0..7}|>
+  - <|reasoning_thinking_start|>
+  - <|reasoning_thinking_end|>
+  - <|reserved_special_token_{0..903}|>
+roles:
+  bos: <|begin_of_text|>
+  eos: <|end_of_text|>
+  pad: <|finetune_right_pad|>
+  eot: <|eot|>
+  eom: <|eom|>
+prefix: [<|begin_of_text|>]
