@@ -2,10 +2,17 @@
 
 from fastapi import APIRouter
 
-from tokserve.api.compat import llamacpp, sglang, tei, vllm
+from tokserve.api.compat import anthropic, llamacpp, openai, sglang, tei, vllm, vllm_render  # noqa: F401 (it adds to the routes of vllm)
 from tokserve.api.errors import ErrorFormat
 
-_DIALECTS = (vllm.dialect, sglang.dialect, tei.dialect, llamacpp.dialect)
+_DIALECTS = (vllm.dialect, sglang.dialect, tei.dialect, llamacpp.dialect, anthropic.dialect, openai.dialect)
 
 ROUTERS: tuple[APIRouter, ...] = tuple(dialect.router for dialect in _DIALECTS)
-ERROR_FORMATS: dict[str, ErrorFormat] = {f"{dialect.prefix}/": dialect.error_format for dialect in _DIALECTS}
+ERROR_FORMATS: dict[str, ErrorFormat] = {
+    prefix: form for dialect in _DIALECTS for prefix, form in dialect.error_formats.items()
+}
+
+
+def is_health_check(path: str) -> bool:
+    """As in vLLM, it needs no key."""
+    return path.startswith(f"{vllm.dialect.prefix}/") and path.endswith("/health")

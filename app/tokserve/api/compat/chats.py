@@ -1,17 +1,10 @@
-"""Chats in OpenAI's form, prepared for a template as the inference servers prepare them.
-
-Unlike `/chat`, these routes accept tools that the template ignores: the prompt is the one that the server would build.
-"""
+"""The fields of a chat in OpenAI's form, which the inference servers share."""
 
 from typing import Any
 
 from tokserve.api.compat.dialect import CompatRequest
-from tokserve.chat.base import ChatOptions
 from tokserve.chat.conversation import Conversation, Message
-from tokserve.cost import Budget
 from tokserve.schemas.chat import ObjectList
-from tokserve.service.chat import encode_chat
-from tokserve.tokenizer import Tokenizer
 
 
 class ChatFields(CompatRequest):
@@ -26,33 +19,19 @@ class ChatFields(CompatRequest):
     chat_template_kwargs: dict[str, Any] | None = None
     """Further variables for the template."""
 
-
-def render(
-    tokenizer: Tokenizer,
-    fields: ChatFields,
-    messages: list[Message],
-    budget: Budget,
-    *,
-    documents: list[dict[str, Any]] | None = None,
-    between_parts: str = "\n",
-) -> str:
-    """The prompt. `between_parts` joins a message's parts of text, for a template that wants one string."""
-    generation_prompt = fields.add_generation_prompt is not False
-    continued = "content" if fields.continue_final_message else None
-    conversation = Conversation(
-        messages,
-        fields.tools,
-        documents,
-        fields.chat_template_kwargs,
-        generation_prompt,
-        continued,
-        fields.reasoning_effort,
-    )
-    options = ChatOptions("sglang" if between_parts == " " else "vllm_tokenize", compat=True, wants="text")
-    return encode_chat(tokenizer, conversation, options, budget).text or ""
-
-
-def function_of(holder: Any) -> dict[str, Any]:
-    """The `function` of a tool, a call or a choice of tool; empty if it has none."""
-    function = holder.get("function") if isinstance(holder, dict) else None
-    return function if isinstance(function, dict) else {}
+    def conversation(
+        self,
+        messages: list[Message],
+        documents: list[dict[str, Any]] | None = None,
+        tool_choice: str | dict[str, Any] | None = None,
+    ) -> Conversation:
+        return Conversation(
+            messages,
+            self.tools,
+            documents,
+            self.chat_template_kwargs,
+            self.add_generation_prompt is not False,
+            "content" if self.continue_final_message else None,
+            self.reasoning_effort,
+            tool_choice,
+        )

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from tokserve.api.errors import STATUS, ErrorFormat
+from tokserve.api.errors import ErrorFormat
 from tokserve.api.operation import NAME_IN_PATH, costs, operation_router
-from tokserve.errors import Code, RequestError
+from tokserve.errors import STATUS, Code, RequestError
 from tokserve.schemas.base import Answer, Schema
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
@@ -17,7 +17,7 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 LENIENT = ConfigDict(strict=False)
 """vLLM and SGLang validate with pydantic's defaults, so their clients may send 1.0 for 1."""
 
-_NAMED = "/t/{name:path}"
+NAMED = "/t/{name:path}"
 
 
 class CompatRequest(Schema):
@@ -40,7 +40,8 @@ class Dialect:
 
     def __init__(self, name: str, server: str, error_model: type[BaseModel], error_format: ErrorFormat) -> None:
         self.prefix = f"/compat/{name}"
-        self.error_format = error_format
+        self.error_formats = {f"{self.prefix}/": error_format}
+        """By the start of a path."""
         self._name = name
         errors = [kind(code, "") for kind in (RequestError, Refusal) for code in Code]
         statuses = sorted({error_format(error)[0] for error in errors} - {405, 500})
@@ -49,10 +50,15 @@ class Dialect:
         }
         # Without this, FastAPI would document a 422 of its own, which no dialect sends.
         responses["default"] = {"model": error_model, "description": "Any other error"}
-        self.router = operation_router(f"{server} protocol", prefix=self.prefix, responses=responses)
+        self.router = operation_router(f"{server} protocol", responses=responses)
 
-    def route(self, method: str, path: str, answer: Any, *, alias: str = "") -> Callable[[Endpoint], Endpoint]:
-        """Registers an operation. `alias` is a second path for it, which the document leaves out."""
+    def route(
+        self, method: str, path: str, answer: Any, *, alias: str = "", at_root: bool = False
+    ) -> Callable[[Endpoint], Endpoint]:
+        """Registers an operation. `alias` is a second path for it, which the document leaves out.
+
+        `at_root` also serves it with no prefix, for callers that drop the path of their base URL.
+        """
 
         def register(endpoint: Endpoint) -> Endpoint:
             add = functools.partial(
@@ -65,8 +71,12 @@ class Dialect:
             name = f"{self._name}_{endpoint.__name__}"
             # The alias comes first, or a name would swallow the `/v1` of `/t/gpt2/v1/tokenize`.
             for each in filter(None, (alias, path)):
-                add(each, name=name, include_in_schema=each == path)
-                add(_NAMED + each, name=f"{name}_named", include_in_schema=each == path, openapi_extra=NAME_IN_PATH)
+                listed = functools.partial(add, include_in_schema=each == path)
+                listed(self.prefix + each, name=name)
+                listed(self.prefix + NAMED + each, name=f"{name}_named", openapi_extra=NAME_IN_PATH)
+            if at_root:
+                add(path, name=f"{name}_at_root")
+                self.error_formats[path] = self.error_formats[f"{self.prefix}/"]
             return endpoint
 
         return register

@@ -11,6 +11,7 @@ from tokserve.service.chat import conversation_cost
 from tokserve.service.context import Context
 
 _TOKEN_OBJECT = Cost(200, estimates.OBJECT.seconds)
+_RENDERED_PROMPT = Cost(8000, 5e-6)
 
 
 def encoding(*fields: str) -> Estimate:
@@ -21,6 +22,33 @@ def encoding(*fields: str) -> Estimate:
         if messages := getattr(request, "messages", None):
             return conversation_cost(tokenizer, messages, context.body_size)
         return estimates.encoding(tokenizer, context.body_size, _rows(request, fields))
+
+    return estimate
+
+
+def rendering_chat(request: Any, context: Context) -> Cost:
+    tokenizer, size = tokenizer_for(request.model, context), context.body_size
+    cost = conversation_cost(tokenizer, request.messages, size)
+    return cost.plus(estimates.encoding(tokenizer, size, offsets=True)) if request.return_token_offsets else cost
+
+
+def rendering_prompts(request: Any, context: Context) -> Cost:
+    tokenizer, prompt = tokenizer_for(request.model, context), request.prompt
+    rows = len(prompt) if type(prompt) is list and prompt and type(prompt[0]) is not int else 1
+    cost = estimates.encoding(tokenizer, context.body_size, rows, offsets=bool(request.return_token_offsets))
+    return cost if rows == 1 else cost.plus(_RENDERED_PROMPT.times(rows))
+
+
+def counting(field: str) -> Estimate:
+    """For a chat that is translated first. A message may hold many blocks, each of which can become a message."""
+
+    def estimate(request: CompatRequest, context: Context) -> Cost:
+        items = getattr(request, field)
+        items = items if isinstance(items, list) else [items]
+        blocks = [
+            block for item in items if isinstance(found := getattr(item, "content", None), list) for block in found
+        ]
+        return conversation_cost(tokenizer_for(request.model, context), items + blocks, context.body_size)
 
     return estimate
 
@@ -49,6 +77,10 @@ def decoding(field: str) -> Estimate:
 def describing(request: None, context: Context) -> Cost:
     tokenizer_for(None, context)
     return Cost()
+
+
+def listing(request: None, context: Context) -> Cost:
+    return Cost() if context.chosen is None else describing(request, context)
 
 
 def _rows(request: CompatRequest, fields: tuple[str, ...]) -> int:

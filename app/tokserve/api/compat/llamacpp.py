@@ -7,18 +7,19 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from tokserve.api.compat import estimates, work
-from tokserve.api.compat.chats import ChatFields, render
+from tokserve.api.compat.chats import ChatFields
 from tokserve.api.compat.dialect import CompatRequest, Dialect
 from tokserve.api.compat.pieces import joined_pieces, pieces_of
 from tokserve.api.compat.unions import TextOrList
-from tokserve.api.errors import STATUS
 from tokserve.api.operation import OperationContext, costs
+from tokserve.chat.base import ChatOptions
 from tokserve.core.rows import Ids
 from tokserve.core.shaping.template import Fixed
-from tokserve.errors import Code, RequestError
+from tokserve.errors import STATUS, Code, RequestError
 from tokserve.schemas.base import Answer, examples
 from tokserve.schemas.chat import MessageList
 from tokserve.schemas.encoding import IdList
+from tokserve.service.chat import encode_chat
 from tokserve.service.context import Result
 from tokserve.service.formats import JSON, Document
 from tokserve.tokenizer import Tokenizer
@@ -134,10 +135,12 @@ def apply_template(request: LlamaCppTemplateRequest, context: OperationContext) 
     if last_roles == ["assistant", "assistant"]:
         message = "The chat ends in two of the assistant's messages, and only one can be left open. Join them."
         raise RequestError(Code.INVALID_REQUEST, message, "messages")
+    conversation = request.conversation(request.messages)
     if last_roles[-1:] == ["assistant"] and not request.continue_final_message:
-        request = request.model_copy(update={"continue_final_message": True, "add_generation_prompt": False})
-    messages = [{**m, "role": "system"} if m.get("role") == "developer" else m for m in request.messages]
-    prompt = render(tokenizer, request, messages, context)
+        conversation = conversation._replace(continued_key="content", add_generation_prompt=False)
+    prompt = (
+        encode_chat(tokenizer, conversation, ChatOptions("llamacpp", compat=True, wants="text"), context).text or ""
+    )
 
     around_text = tokenizer.shaper.template.single.parts
     if isinstance(first := around_text[0], Fixed):

@@ -3,14 +3,17 @@
 from typing import Any, Literal
 
 from tokserve.api.compat import estimates, work
-from tokserve.api.compat.chats import ChatFields, function_of, render
+from tokserve.api.compat.chats import ChatFields
 from tokserve.api.compat.dialect import LENIENT, CompatRequest, Dialect, OpenAiError, openai_error
 from tokserve.api.compat.unions import FlatOrNested, TextOrList
 from tokserve.api.operation import OperationContext, costs
+from tokserve.chat.base import ChatOptions
+from tokserve.core.rows import Ids
 from tokserve.errors import RequestError
 from tokserve.schemas.base import Answer, exactly_one_of, examples
 from tokserve.schemas.chat import MessageList
-from tokserve.service.context import Result
+from tokserve.service.context import Context, Result
+from tokserve.tokenizer import Tokenizer
 
 
 class _SglangRequest(CompatRequest):
@@ -80,16 +83,13 @@ def tokenize(request: SglangTokenizeRequest, context: OperationContext) -> Resul
     """The ids of a prompt, of a batch, or of a chat as its template renders it. Also at `/v1/tokenize`."""
     tokenizer = work.tokenizer_for(request.tokenizer, context)
     prompt, add = request.prompt, request.add_special_tokens is not False
-    if prompt is None:
-        changes: dict[str, Any] = {"tools": _chosen_tools(request)}
-        if request.add_generation_prompt is None:
-            changes["add_generation_prompt"] = not request.continue_final_message
-        chat = request.model_copy(update=changes)
-        prompt = render(tokenizer, chat, request.messages or [], context, between_parts=" ")
-        add = bool(request.add_special_tokens) and request.add_generation_prompt is not None
     length = tokenizer.shaper.model_max_length or -1
-    if isinstance(prompt, str):
-        ids = work.encode(tokenizer, [prompt], "prompt", context, add_special_tokens=add).ids.values
+    if not isinstance(prompt, list):
+        ids = (
+            _chat_ids(request, tokenizer, context)
+            if prompt is None
+            else work.encode_one(tokenizer, prompt, "prompt", context, add)
+        )
         return {"tokens": ids, "count": len(ids), "max_model_len": length}
     context.check_batch(len(prompt), "prompt")
     rows = work.encode(tokenizer, prompt, "prompt[{}]", context, add_special_tokens=add).ids
@@ -109,7 +109,9 @@ def detokenize(request: SglangDetokenizeRequest, context: OperationContext) -> R
     return {"text": texts if nested else texts[0]}
 
 
-def _chosen_tools(request: SglangTokenizeRequest) -> list[dict[str, Any]] | None:
-    if name := function_of(request.tool_choice).get("name"):
-        return [tool for tool in request.tools or () if function_of(tool).get("name") == name]
-    return None if request.tool_choice == "none" else request.tools
+def _chat_ids(request: SglangTokenizeRequest, tokenizer: Tokenizer, context: Context) -> Ids:
+    conversation = request.conversation(request.messages or [], tool_choice=request.tool_choice)
+    if request.add_generation_prompt is None:
+        conversation = conversation._replace(add_generation_prompt=None)
+    add = bool(request.add_special_tokens) and request.add_generation_prompt is not None
+    return work.chat_ids(tokenizer, conversation, ChatOptions("sglang", compat=True, add_special_tokens=add), context)

@@ -9,11 +9,10 @@ from tokserve import __version__
 from tokserve.api.compat import estimates, work
 from tokserve.api.compat.dialect import CompatRequest, Dialect, Refusal
 from tokserve.api.compat.unions import FlatOrNested, TextOrList
-from tokserve.api.errors import STATUS
 from tokserve.api.operation import OperationContext, costs
 from tokserve.core.offsets import utf8_size
 from tokserve.core.shaping.shaper import Shaped
-from tokserve.errors import Code, RequestError, quote
+from tokserve.errors import STATUS, Code, RequestError, quote
 from tokserve.schemas.base import Answer, examples
 from tokserve.service.context import Result
 from tokserve.service.formats import JSON, Document

@@ -15,6 +15,12 @@ def _flat_or_nested(value: Any) -> str:
     return "list[list]" if isinstance(value, list) and is_nested(value) else "list[item]"
 
 
+def _prompts(value: Any) -> str:
+    if isinstance(value, list):
+        return "list[str]" if value and isinstance(value[0], str) else _flat_or_nested(value)
+    return "str"
+
+
 def is_nested(values: list[Any]) -> bool:
     return bool(values) and isinstance(values[0], list)
 
@@ -33,4 +39,11 @@ TextOrList: TypeAlias = Annotated[
 FlatOrNested: TypeAlias = Annotated[
     Annotated[_List[Item], Tag("list[item]")] | Annotated[_List[_List[Item]], Tag("list[list]")],
     Field(discriminator=Discriminator(_flat_or_nested), json_schema_extra=_as_any_of),
+]
+Prompts: TypeAlias = Annotated[
+    Annotated[str, Tag("str")]
+    | Annotated[_List[str], Tag("list[str]")]
+    | Annotated[_List[Item], Tag("list[item]")]
+    | Annotated[_List[_List[Item]], Tag("list[list]")],
+    Field(discriminator=Discriminator(_prompts), json_schema_extra=_as_any_of),
 ]

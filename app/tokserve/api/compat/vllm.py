@@ -1,20 +1,39 @@
 """vLLM."""
 
-from typing import Annotated, Any
+import time
+from functools import partial
+from typing import Annotated, Any, Literal
 
+from fastapi.routing import APIRoute
 from pydantic import Field
 
 from tokserve.api.compat import estimates, work
-from tokserve.api.compat.chats import ChatFields, render
-from tokserve.api.compat.dialect import LENIENT, CompatRequest, Dialect, OpenAiError, openai_error
-from tokserve.api.operation import OperationContext, costs
+from tokserve.api.compat.chats import ChatFields
+from tokserve.api.compat.dialect import LENIENT, NAMED, CompatRequest, Dialect, OpenAiError, openai_error
+from tokserve.api.operation import NAME_IN_PATH, OperationContext, costs
+from tokserve.chat.base import ChatOptions
+from tokserve.chat.conversation import Conversation, Message
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.base import Answer, exactly_one_of, examples
+from tokserve.schemas.catalog import Status
 from tokserve.schemas.chat import MessageList, ObjectList
 from tokserve.service.context import Result
 
 
-class VllmTokenizeRequest(ChatFields):
+class VllmChatFields(ChatFields):
+    documents: ObjectList | None = None
+    """Passages, for templates that quote them."""
+    chat_template: str | None = None
+    """Must be null: a template comes from the tokenizer or its YAML."""
+
+    def chat(self, messages: list[Message], tool_choice: str | dict[str, Any] | None = None) -> Conversation:
+        if self.chat_template is not None:
+            message = "A request cannot bring its own template. Put it in the tokenizer's YAML, as `chat_template`."
+            raise RequestError(Code.CHAT_TEMPLATE, message, "chat_template")
+        return self.conversation(messages, self.documents, tool_choice)
+
+
+class VllmTokenizeRequest(VllmChatFields):
     """`prompt`, or `messages` with the options of a chat."""
 
     model_config = LENIENT | examples(
@@ -30,10 +49,6 @@ class VllmTokenizeRequest(ChatFields):
     """Add the tokenizer's template, such as a BOS. Default: true for `prompt`, false for `messages`."""
     return_token_strs: bool | None = None
     """Fill `token_strs`. Default: false."""
-    documents: ObjectList | None = None
-    """Passages, for templates that quote them."""
-    chat_template: str | None = None
-    """Must be null: a template comes from the tokenizer or its YAML."""
 
     _one_form = exactly_one_of("prompt", "messages")
 
@@ -75,10 +90,29 @@ class VllmTokenizerInfo(Answer):
     mask_token: str | None
 
 
+class VllmModel(Answer):
+    id: str
+    """A name or an alias."""
+    object: Literal["model"]
+    created: int
+    owned_by: str
+    root: str
+    """The tokenizer's name."""
+    parent: None
+    max_model_len: int | None
+    """Null until the tokenizer is loaded."""
+
+
+class VllmModels(Answer):
+    object: Literal["list"]
+    data: list[VllmModel]
+
+
 class VllmError(Answer):
     error: OpenAiError
 
 
+_STARTED = int(time.time())
 _ROLE_FIELDS = [name for name in VllmTokenizerInfo.model_fields if name.endswith("_token")]
 
 
@@ -96,20 +130,15 @@ def tokenize(request: VllmTokenizeRequest, context: OperationContext) -> Result:
     """The ids of a prompt, or of a chat as its template renders it."""
     tokenizer = work.tokenizer_for(request.tokenizer, context)
     if request.prompt is not None:
-        text, add = request.prompt, request.add_special_tokens is not False
-    elif request.chat_template is not None:
-        message = "A request cannot bring its own template. Put it in the tokenizer's YAML, as `chat_template`."
-        raise RequestError(Code.CHAT_TEMPLATE, message, "chat_template")
+        ids = work.encode_one(tokenizer, request.prompt, "prompt", context, request.add_special_tokens is not False)
     else:
-        text = render(tokenizer, request, request.messages or [], context, documents=request.documents)
-        add = bool(request.add_special_tokens)
-    spell = bool(request.return_token_strs)
-    shaped = work.encode(tokenizer, [text], "prompt", context, add_special_tokens=add, return_tokens=spell)
+        options = ChatOptions("vllm_tokenize", compat=True, add_special_tokens=bool(request.add_special_tokens))
+        ids = work.chat_ids(tokenizer, request.chat(request.messages or []), options, context)
     return {
-        "count": len(shaped.ids.values),
+        "count": len(ids),
         "max_model_len": work.context_length(tokenizer, context),
-        "tokens": shaped.ids.values,
-        "token_strs": shaped.columns.get("tokens"),
+        "tokens": ids,
+        "token_strs": tokenizer.spell(ids, context) if request.return_token_strs else None,
     }
 
 
@@ -134,3 +163,39 @@ def tokenizer_info(context: OperationContext) -> Result:
         "chat_template": tokenizer.chat_templates.get("default"),
         **{field: roles.get(field.removesuffix("_token")) for field in _ROLE_FIELDS},
     }
+
+
+@dialect.route("GET", "/v1/models", VllmModels)
+@costs(estimates.listing)
+def models(context: OperationContext) -> Result:
+    """Every name and alias, the default tokenizer's first; or those of the tokenizer in the path."""
+    registry = context.registry
+    if context.chosen is None:
+        entries = sorted(registry, key=lambda entry: entry.name != registry.default)
+    else:
+        entries = [registry.entry(context.chosen)]
+    data = [
+        {
+            "id": name,
+            "object": "model",
+            "created": _STARTED,
+            "owned_by": "tokserve",
+            "root": entry.name,
+            "parent": None,
+            "max_model_len": entry.tokenizer and work.context_length(entry.tokenizer, context),
+        }
+        for entry in entries
+        for name in (entry.name, *entry.declaration.config.aliases)
+    ]
+    return {"object": "list", "data": data}
+
+
+async def health() -> Status:
+    """The process is alive."""
+    return Status(status="ok")
+
+
+# No operation, so that it answers under any load.
+_add_health = partial(dialect.router.add_api_route, endpoint=health, route_class_override=APIRoute, summary="/health")
+_add_health(f"{dialect.prefix}/health", name="vllm_health", openapi_extra={"security": []})
+_add_health(f"{dialect.prefix}{NAMED}/health", name="vllm_health_named", openapi_extra={"security": [], **NAME_IN_PATH})

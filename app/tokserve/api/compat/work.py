@@ -5,11 +5,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tokserve.api.compat.unions import is_nested
+from tokserve.chat.base import ChatOptions
+from tokserve.chat.conversation import Conversation
 from tokserve.core.options import DecodeOptions, EncodeOptions
-from tokserve.core.rows import Ids
+from tokserve.core.rows import Ids, as_ids
 from tokserve.core.shaping.shaper import Shaped
+from tokserve.core.shaping.template import Fixed
 from tokserve.errors import Code, RequestError
+from tokserve.service.chat import encode_chat
 from tokserve.service.context import Context
 from tokserve.service.encoding import decode_rows, encode_rows
 from tokserve.service.formats import to_json
@@ -32,11 +38,34 @@ def context_length(tokenizer: Tokenizer, context: Context) -> int:
     return tokenizer.shaper.model_max_length or context.limits.max_output_positions
 
 
+def counts_only(tokenizer: Tokenizer) -> bool:
+    """Whether its chats are those of a hosted model, which no open server renders."""
+    return bool(tokenizer.chats.format and tokenizer.chats.format.counts_only)
+
+
 def encode(tokenizer: Tokenizer, texts: list[str], param: str, context: Context, **options: Any) -> Shaped:
     """Whole texts, never padded or cut. `options` are those of `EncodeOptions`."""
     if tokenizer.shaper.last_id is not None:  # it belongs to padded rows, and here would overwrite the text's end
         tokenizer = replace(tokenizer, shaper=replace(tokenizer.shaper, last_id=None))
     return encode_rows(tokenizer, {param: texts}, EncodeOptions(return_attention_mask=False, **options), context)
+
+
+def encode_one(tokenizer: Tokenizer, text: str, param: str, context: Context, add_special_tokens: bool) -> Ids:
+    """The ids that `encode` gives one text, without the work of shaping a batch."""
+    ids = tokenizer.encode([text], "parse", context, param).values
+    layout = tokenizer.shaper.template.single
+    if add_special_tokens and layout.added:
+        ids = np.concatenate([as_ids([part.id]) if isinstance(part, Fixed) else ids for part in layout.parts])
+    context.check_output(len(ids))
+    context.tokens = len(ids)
+    return ids
+
+
+def chat_ids(tokenizer: Tokenizer, conversation: Conversation, options: ChatOptions, context: Context) -> Ids:
+    ids = encode_chat(tokenizer, conversation, options, context).ids
+    assert ids is not None
+    context.check_output(len(ids))
+    return ids
 
 
 def as_rows(ids: list[Any]) -> tuple[list[list[int]], bool]:

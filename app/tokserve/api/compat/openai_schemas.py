@@ -1,0 +1,151 @@
+"""The bodies of OpenAI's token counting."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Discriminator, Field, Tag
+
+from tokserve.api.compat.chats import ChatFields
+from tokserve.api.compat.counting import Part
+from tokserve.api.compat.dialect import CompatRequest
+from tokserve.api.compat.unions import TextOrList
+from tokserve.schemas.base import Answer, examples
+from tokserve.schemas.chat import MessageList, ObjectList
+
+
+class OpenAiText(Part):
+    type: Literal["input_text", "output_text", "text", "reasoning_text", "summary_text"]
+    text: str
+
+
+class OpenAiRefusal(Part):
+    type: Literal["refusal"]
+    refusal: str
+
+
+class OpenAiImage(Part):
+    """Only the chat format `openai` can count one."""
+
+    type: Literal["input_image"]
+    image_url: str | None = None
+    detail: str | None = None
+
+
+Content: TypeAlias = TextOrList[Annotated[OpenAiText | OpenAiRefusal | OpenAiImage, Field(discriminator="type")]]
+_Texts: TypeAlias = Annotated[list[OpenAiText], Field(fail_fast=True)]
+
+
+class OpenAiMessage(Part):
+    type: Literal["message"] = "message"
+    role: Literal["user", "assistant", "system", "developer"]
+    content: Content
+    status: str | None = None
+    """`in_progress` or `incomplete` leaves the assistant's last message open."""
+
+
+class OpenAiFunctionCall(Part):
+    type: Literal["function_call"]
+    call_id: str
+    name: str
+    arguments: str
+
+
+class OpenAiFunctionOutput(Part):
+    type: Literal["function_call_output"]
+    call_id: str
+    output: Content
+
+
+class OpenAiReasoning(Part):
+    type: Literal["reasoning"]
+    content: _Texts | None = None
+    summary: _Texts | None = None
+    encrypted_content: str | None = None
+    """Must be null: its tokens cannot be read."""
+
+
+def _item_type(item: Any) -> str:
+    return str(item.get("type", "message")) if isinstance(item, dict) else "message"
+
+
+Item: TypeAlias = Annotated[
+    Annotated[OpenAiMessage, Tag("message")]
+    | Annotated[OpenAiFunctionCall, Tag("function_call")]
+    | Annotated[OpenAiFunctionOutput, Tag("function_call_output")]
+    | Annotated[OpenAiReasoning, Tag("reasoning")],
+    Discriminator(_item_type),
+]
+
+
+class OpenAiTool(Part):
+    type: Literal["function"]
+    """OpenAI's built-in tools have no public prompt, so they cannot be counted."""
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+
+
+class OpenAiToolChoice(Part):
+    type: str
+    name: str | None = None
+
+
+class OpenAiReasoningConfig(Part):
+    effort: str | None = None
+
+
+class OpenAiTextConfig(Part):
+    format: dict[str, Any] | None = None
+    """A JSON schema here counts for the chat format `openai`."""
+
+
+class OpenAiResponsesRequest(CompatRequest):
+    model_config = examples({"model": "smollm2", "instructions": "Be brief.", "input": "Hi"})
+
+    input: TextOrList[Item] | None = None
+    """A user's text, or the items of a conversation."""
+    instructions: str | None = None
+    """A leading system message."""
+    tools: Annotated[list[OpenAiTool], Field(fail_fast=True)] | None = None
+    tool_choice: Literal["none", "auto", "required"] | OpenAiToolChoice | None = None
+    reasoning: OpenAiReasoningConfig | None = None
+    text: OpenAiTextConfig | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    """Further variables for the template."""
+    previous_response_id: str | None = None
+    """Must be null, as must `conversation` and `prompt`: nothing is stored here."""
+    conversation: str | dict[str, Any] | None = None
+    prompt: dict[str, Any] | None = None
+
+
+class OpenAiChatRequest(ChatFields):
+    """A Chat Completions request."""
+
+    model_config = examples({"model": "smollm2", "messages": [{"role": "user", "content": "Hi"}], "temperature": 0})
+
+    messages: MessageList
+    tool_choice: str | dict[str, Any] | None = None
+    functions: ObjectList | None = None
+    """The older form of `tools`."""
+    function_call: str | dict[str, Any] | None = None
+    """The older form of `tool_choice`."""
+    response_format: dict[str, Any] | None = None
+    """A JSON schema here counts for the chat format `openai`."""
+
+
+class OpenAiCount(Answer):
+    object: Literal["response.input_tokens"]
+    input_tokens: int
+    estimate: bool | None = None
+    """True where the chat format `openai` can only estimate; otherwise absent."""
+
+
+class OpenAiApiErrorDetail(Answer):
+    message: str
+    type: str
+    param: str | None
+    code: str
+
+
+class OpenAiApiError(Answer):
+    error: OpenAiApiErrorDetail

@@ -1,0 +1,267 @@
+"""vLLM's render routes: a whole generation request becomes its ids. Routers call them for every request."""
+
+import random
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from tokserve.api.compat import estimates, work
+from tokserve.api.compat.dialect import LENIENT, CompatRequest
+from tokserve.api.compat.unions import Prompts
+from tokserve.api.compat.vllm import VllmChatFields, dialect
+from tokserve.api.operation import OperationContext, costs
+from tokserve.chat.base import ChatOptions
+from tokserve.chat.conversation import function_of
+from tokserve.core.rows import Ids, Spans, as_ids
+from tokserve.core.shaping.template import Slot
+from tokserve.errors import Code, RequestError
+from tokserve.schemas.base import Answer, Schema, examples
+from tokserve.schemas.chat import MessageList
+from tokserve.service.chat import encode_chat
+from tokserve.service.context import Context, Result
+from tokserve.tokenizer import Tokenizer
+
+_Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+_Id = Annotated[int, Field(ge=0, lt=2**32)]
+_Length = Annotated[int, Field(ge=0, lt=2**63)]
+_Real = Annotated[float, Field(allow_inf_nan=False)]
+
+_MOST_PROMPTS = 1024
+_COMPLETION_TOKENS = 16
+_CHAT = ChatOptions("vllm", compat=True)
+
+
+class VllmSamplingParams(Schema):
+    """The settings of the request that vLLM would sample with. They do not affect the ids."""
+
+    max_tokens: _Length | None = None
+    n: _Int64 | None = None
+    temperature: _Real | None = None
+    top_p: _Real | None = None
+    top_k: _Int64 | None = None
+    min_p: _Real | None = None
+    presence_penalty: _Real | None = None
+    frequency_penalty: _Real | None = None
+    repetition_penalty: _Real | None = None
+    seed: _Int64 | None = None
+
+
+_SAMPLING_FIELDS = frozenset(VllmSamplingParams.model_fields)
+
+
+class _RenderRequest(VllmSamplingParams, CompatRequest):
+    truncate_prompt_tokens: Annotated[int, Field(ge=-1)] | None = None
+    """Keep at most this many ids. -1: one less than the context length."""
+    truncation_side: Literal["left", "right"] | None = None
+    """The side to cut. Default: the left, after any special tokens that `add_special_tokens` put there."""
+    return_token_offsets: bool | None = None
+    """Fill `token_offsets`. Default: false."""
+    use_beam_search: bool | None = None
+    """Must not be true."""
+    request_id: Annotated[str, Field(max_length=1024)] | None = None
+    """Default: a random one."""
+    stream: bool | None = None
+    """Only repeated in the answer, as are `priority` and `cache_salt`."""
+    priority: _Int64 | None = None
+    cache_salt: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
+
+
+class VllmTransferParams(Schema):
+    model_config = LENIENT | {"extra": "ignore"}
+
+    prompt_token_ids: Annotated[list[_Id], Field(min_length=1, fail_fast=True)] | None = None
+    """Ids to use in place of rendering the messages."""
+
+
+class VllmChatRenderRequest(VllmChatFields, _RenderRequest):
+    """A Chat Completions request."""
+
+    model_config = LENIENT | examples({"model": "smollm2", "messages": [{"role": "user", "content": "Hi"}]})
+
+    messages: MessageList
+    """A chat, in OpenAI's form."""
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    """A variable for the template, which also sets `enable_thinking`."""
+    tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
+    """Checked against `tools`, which stay in the prompt whatever it says."""
+    add_special_tokens: bool | None = None
+    """Add the tokenizer's template, such as a BOS. Default: false."""
+    max_completion_tokens: _Length | None = None
+    """The newer name of `max_tokens`."""
+    kv_transfer_params: VllmTransferParams | None = None
+
+
+class VllmCompletionRenderRequest(_RenderRequest):
+    """A Completions request."""
+
+    model_config = LENIENT | examples(
+        {"prompt": "Hello world", "return_token_offsets": True}, {"prompt": [[15496, 995], [17250]]}
+    )
+
+    prompt: Prompts[_Id]
+    """A text or its ids, or a list of either."""
+    add_special_tokens: bool | None = None
+    """Add the tokenizer's template to each text. Default: true."""
+    suffix: str | None = None
+    """Must be null."""
+
+
+class VllmRendered(Answer):
+    request_id: str
+    token_ids: list[int]
+    token_offsets: list[list[int]] | None
+    """Each token's start and end, in the characters of the prompt."""
+    features: None
+    """Always null: there are no images or sounds."""
+    sampling_params: VllmSamplingParams
+    model: str | None
+    stream: bool
+    cache_salt: str | None
+    priority: int
+
+
+@dialect.route("POST", "/v1/chat/completions/render", VllmRendered, at_root=True)
+@costs(estimates.rendering_chat)
+def render_chat(request: VllmChatRenderRequest, context: OperationContext) -> Result:
+    """The ids that vLLM would give the model for a Chat Completions request."""
+    tokenizer = work.tokenizer_for(request.model, context)
+    max_tokens = request.max_tokens if request.max_completion_tokens is None else request.max_completion_tokens
+    length = _checked_length(request, max_tokens, tokenizer, context)
+    if request.tool_choice not in (None, "none", "auto"):
+        _check_tool_choice(request)
+    if (transfer := request.kv_transfer_params) and transfer.prompt_token_ids:
+        ids = work.known_ids(tokenizer, transfer.prompt_token_ids, "kv_transfer_params.prompt_token_ids", context)
+        spans, add = None, False
+    else:
+        options, add = _CHAT, bool(request.add_special_tokens)
+        if add or request.return_token_offsets:
+            options = options._replace(add_special_tokens=add, return_offsets=bool(request.return_token_offsets))
+        prompt = encode_chat(tokenizer, request.chat(request.messages, request.tool_choice), options, context)
+        assert prompt.ids is not None
+        ids, spans = prompt.ids, prompt.spans
+    if request.truncate_prompt_tokens is not None:
+        ids, spans = _truncated(request, ids, spans, length, tokenizer, add)
+    context.check_output(len(ids))
+    context.tokens = len(ids)
+    return _rendered(request, f"chatcmpl-{_request_id(request)}", ids, spans, length, max_tokens, "messages")
+
+
+@dialect.route("POST", "/v1/completions/render", list[VllmRendered], at_root=True)
+@costs(estimates.rendering_prompts)
+def render_completion(request: VllmCompletionRenderRequest, context: OperationContext) -> list[Result]:
+    """The ids that vLLM would give the model for a Completions request: a list, with an entry for each prompt."""
+    tokenizer = work.tokenizer_for(request.model, context)
+    length = _checked_length(request, request.max_tokens, tokenizer, context)
+    if request.suffix is not None:
+        message = "There is no fill-in-the-middle format here. Write its markers and the suffix into `prompt`."
+        raise RequestError(Code.INVALID_REQUEST, message, "suffix")
+    rows, add = _prompt_rows(request, tokenizer, context)
+    max_tokens = _COMPLETION_TOKENS if request.max_tokens is None else request.max_tokens
+    name, answers = f"cmpl-{_request_id(request)}", []
+    for index, (ids, spans) in enumerate(rows):
+        if request.truncate_prompt_tokens is not None:
+            ids, spans = _truncated(request, ids, spans, length, tokenizer, add)
+        request_id, param = (name, "prompt") if len(rows) == 1 else (f"{name}-{index}", f"prompt[{index}]")
+        answers.append(_rendered(request, request_id, ids, spans, length, max_tokens, param))
+    return answers
+
+
+def _prompt_rows(
+    request: VllmCompletionRenderRequest, tokenizer: Tokenizer, context: Context
+) -> tuple[list[tuple[Ids, Spans | None]], bool]:
+    """The ids and spans of each prompt, and whether special tokens were added to them."""
+    prompt, add, offsets = request.prompt, request.add_special_tokens is not False, bool(request.return_token_offsets)
+    if isinstance(prompt, str) and not offsets:
+        return [(work.encode_one(tokenizer, prompt, "prompt", context, add), None)], add
+    prompts: list[Any] = [prompt] if isinstance(prompt, str) or not prompt or isinstance(prompt[0], int) else prompt
+    context.check_batch(len(prompts), "prompt")
+    if len(prompts) > _MOST_PROMPTS:
+        message = f"There are {len(prompts)} prompts, and vLLM takes {_MOST_PROMPTS}. Split the batch."
+        raise RequestError(Code.INVALID_REQUEST, message, "prompt")
+    if not isinstance(prompts[0], str):
+        context.tokens = sum(map(len, prompts))
+        context.check_output(context.tokens, len(prompts))
+        return [(as_ids(row), None) for row in prompts], False
+    shaped = work.encode(
+        tokenizer, prompts, "prompt[{}]", context, add_special_tokens=add, return_offsets_mapping=offsets
+    )
+    spans = shaped.ids.with_values(shaped.columns["offset_mapping"]) if offsets else [None] * len(prompts)
+    return list(zip(shaped.ids, spans, strict=True)), add
+
+
+def _checked_length(request: _RenderRequest, max_tokens: int | None, tokenizer: Tokenizer, context: Context) -> int:
+    """The context length, once the options that depend on no prompt are known to be good."""
+    if request.use_beam_search:
+        raise RequestError(Code.INVALID_REQUEST, "vLLM renders no beam search. Turn it off.", "use_beam_search")
+    length = work.context_length(tokenizer, context)
+    if max_tokens is not None and max_tokens > length:
+        raise _too_long("max_tokens is", max_tokens, length, "max_tokens")
+    if request.truncate_prompt_tokens is not None and request.truncate_prompt_tokens > length:
+        raise _too_long("truncate_prompt_tokens is", request.truncate_prompt_tokens, length, "truncate_prompt_tokens")
+    return length
+
+
+def _check_tool_choice(request: VllmChatRenderRequest) -> None:
+    names = [function_of(tool).get("name") for tool in request.tools or ()]
+    chosen = function_of(request.tool_choice).get("name")
+    if not names or (request.tool_choice != "required" and (chosen is None or chosen not in names)):
+        message = (
+            "tool_choice asks for a function that is not in `tools`. Add it there, and name it as "
+            '{"type": "function", "function": {"name": "..."}}.'
+        )
+        raise RequestError(Code.INVALID_REQUEST, message, "tool_choice")
+
+
+def _truncated(
+    request: _RenderRequest, ids: Ids, spans: Spans | None, length: int, tokenizer: Tokenizer, added: bool
+) -> tuple[Ids, Spans | None]:
+    limit = length - 1 if request.truncate_prompt_tokens == -1 else request.truncate_prompt_tokens or 0
+    if len(ids) <= limit:
+        return ids, spans
+    head = limit if request.truncation_side == "right" else 0
+    if added and request.truncation_side is None:  # vLLM then lets the tokenizer cut, which keeps a BOS
+        head = min(limit, [type(part) for part in tokenizer.shaper.template.single.parts].index(Slot))
+    cut = slice(head, head + len(ids) - limit)
+    return np.delete(ids, cut), None if spans is None else np.delete(spans, cut, axis=0)
+
+
+def _rendered(
+    request: _RenderRequest,
+    request_id: str,
+    ids: Ids,
+    spans: Spans | None,
+    length: int,
+    max_tokens: int | None,
+    param: str,
+) -> Result:
+    room = length - len(ids)
+    if room < 0:
+        raise _too_long("The number of tokens in the prompt is", len(ids), length, param)
+    if room == length:
+        raise RequestError(Code.INVALID_REQUEST, "The prompt has no tokens. Send at least one.", param)
+    sampling = {name: getattr(request, name) for name in request.model_fields_set & _SAMPLING_FIELDS}
+    sampling["max_tokens"] = room if max_tokens is None else min(room, max_tokens)
+    return {
+        "request_id": request_id,
+        "token_ids": ids,
+        "token_offsets": spans,
+        "features": None,
+        "sampling_params": sampling,
+        "model": request.model,
+        "stream": bool(request.stream),
+        "cache_salt": request.cache_salt,
+        "priority": request.priority or 0,
+    }
+
+
+def _request_id(request: _RenderRequest) -> str:
+    return request.request_id or random.randbytes(8).hex()
+
+
+def _too_long(what: str, value: int, length: int, param: str) -> RequestError:
+    message = (
+        f"{what} {value}, and this model's maximum context length is {length} tokens. "
+        "Lower it, or set model_max_length in the tokenizer's YAML to the length that the model is served with."
+    )
+    return RequestError(Code.IMPOSSIBLE_LENGTH, message, param)
