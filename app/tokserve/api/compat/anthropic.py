@@ -62,7 +62,10 @@ dialect = Dialect("anthropic", "Anthropic", AnthropicError, _error)
 @dialect.route("POST", "/v1/messages/count_tokens", AnthropicCount, at_root=True)
 @costs(estimates.counting("messages"))
 def count_tokens(request: AnthropicCountRequest, context: OperationContext) -> Result:
-    """The tokens of a Messages request in the named tokenizer's chat format. Claude's own tokenizer is not public."""
+    """The tokens of a Messages request in the named tokenizer's chat format. Claude's own tokenizer is not public.
+
+    Also served at the root, with no `/compat` prefix.
+    """
     tokenizer = work.tokenizer_for(request.model, context)
     late = [message for message in request.messages if message.role == "system"]
     merged = late if late and not _probed(tokenizer).takes_late_system else []

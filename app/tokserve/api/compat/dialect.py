@@ -57,7 +57,7 @@ class Dialect:
     ) -> Callable[[Endpoint], Endpoint]:
         """Registers an operation. `alias` is a second path for it, which the document leaves out.
 
-        `at_root` also serves it with no prefix, for callers that drop the path of their base URL.
+        `at_root` also serves it with no prefix, for callers that drop the path of their base URL. That too is left out.
         """
 
         def register(endpoint: Endpoint) -> Endpoint:
@@ -75,7 +75,7 @@ class Dialect:
                 listed(self.prefix + each, name=name)
                 listed(self.prefix + NAMED + each, name=f"{name}_named", openapi_extra=NAME_IN_PATH)
             if at_root:
-                add(path, name=f"{name}_at_root")
+                add(path, name=name, include_in_schema=False)
                 self.error_formats[path] = self.error_formats[f"{self.prefix}/"]
             return endpoint
 

@@ -138,9 +138,10 @@ def apply_template(request: LlamaCppTemplateRequest, context: OperationContext) 
     conversation = request.conversation(request.messages)
     if last_roles[-1:] == ["assistant"] and not request.continue_final_message:
         conversation = conversation._replace(continued_key="content", add_generation_prompt=False)
-    prompt = (
-        encode_chat(tokenizer, conversation, ChatOptions("llamacpp", compat=True, wants="text"), context).text or ""
-    )
+    options = ChatOptions("llamacpp", compat=True, wants="text")
+    if tokenizer.chats.compat_defaults.special_text != "parse":  # in a text, a forged marker can only be refused
+        options = options._replace(special_text="error", wants="ids", return_text=True)
+    prompt = encode_chat(tokenizer, conversation, options, context).text or ""
 
     around_text = tokenizer.shaper.template.single.parts
     if isinstance(first := around_text[0], Fixed):

@@ -51,7 +51,10 @@ dialect = Dialect("openai", "OpenAI", OpenAiApiError, _error)
 @dialect.route("POST", "/v1/responses/input_tokens", OpenAiCount, at_root=True)
 @costs(estimates.counting("input"))
 def count_response(request: OpenAiResponsesRequest, context: OperationContext) -> Result:
-    """The input tokens of a Responses request, in the named tokenizer's chat format."""
+    """The input tokens of a Responses request, in the named tokenizer's chat format.
+
+    Also served at the root, with no `/compat` prefix.
+    """
     tokenizer = work.tokenizer_for(request.model, context)
     for field in ("previous_response_id", "conversation", "prompt"):
         if getattr(request, field) is not None:
@@ -90,7 +93,10 @@ def count_response(request: OpenAiResponsesRequest, context: OperationContext) -
 @dialect.route("POST", "/v1/chat/completions/input_tokens", OpenAiCount, at_root=True)
 @costs(estimates.encoding())
 def count_chat(request: OpenAiChatRequest, context: OperationContext) -> Result:
-    """The input tokens of a Chat Completions request, in the named tokenizer's chat format."""
+    """The input tokens of a Chat Completions request, in the named tokenizer's chat format.
+
+    Also served at the root, with no `/compat` prefix.
+    """
     tokenizer = work.tokenizer_for(request.model, context)
     conversation = request.conversation(request.messages, tool_choice=request.tool_choice)
     if request.add_generation_prompt is None:

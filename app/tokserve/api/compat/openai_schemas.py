@@ -121,7 +121,7 @@ class OpenAiResponsesRequest(CompatRequest):
 class OpenAiChatRequest(ChatFields):
     """A Chat Completions request."""
 
-    model_config = examples({"model": "smollm2", "messages": [{"role": "user", "content": "Hi"}], "temperature": 0})
+    model_config = examples({"model": "smollm2", "messages": [{"role": "user", "content": "Hi"}]})
 
     messages: MessageList
     tool_choice: str | dict[str, Any] | None = None

@@ -124,7 +124,10 @@ class VllmRendered(Answer):
 @dialect.route("POST", "/v1/chat/completions/render", VllmRendered, at_root=True)
 @costs(estimates.rendering_chat)
 def render_chat(request: VllmChatRenderRequest, context: OperationContext) -> Result:
-    """The ids that vLLM would give the model for a Chat Completions request."""
+    """The ids that vLLM would give the model for a Chat Completions request.
+
+    Also served at the root, with no `/compat` prefix.
+    """
     tokenizer = work.tokenizer_for(request.model, context)
     max_tokens = request.max_tokens if request.max_completion_tokens is None else request.max_completion_tokens
     length = _checked_length(request, max_tokens, tokenizer, context)
@@ -150,7 +153,10 @@ def render_chat(request: VllmChatRenderRequest, context: OperationContext) -> Re
 @dialect.route("POST", "/v1/completions/render", list[VllmRendered], at_root=True)
 @costs(estimates.rendering_prompts)
 def render_completion(request: VllmCompletionRenderRequest, context: OperationContext) -> list[Result]:
-    """The ids that vLLM would give the model for a Completions request: a list, with an entry for each prompt."""
+    """The ids that vLLM would give the model for a Completions request: a list, with an entry for each prompt.
+
+    Also served at the root, with no `/compat` prefix.
+    """
     tokenizer = work.tokenizer_for(request.model, context)
     length = _checked_length(request, request.max_tokens, tokenizer, context)
     if request.suffix is not None:
