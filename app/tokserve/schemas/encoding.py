@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from tokserve.schemas.base import TokenizerAnswer, TokenizerRequest, exactly_one_of, examples
+from tokserve.schemas.chat import BatchChatFields
 from tokserve.schemas.options import DecodeFields, EncodeFields
 
 # With fail_fast, a million bad items make one error, not a million.
@@ -35,14 +36,14 @@ class DecodeRequest(DecodeFields, TokenizerRequest):
     """The ids to turn into text."""
 
 
-class BatchRequest(DecodeFields, EncodeFields, TokenizerRequest):
-    """`texts` with encode options, or `ids` with decode options."""
+class BatchRequest(DecodeFields, BatchChatFields):
+    """`texts` or `conversations` with encode options, or `ids` with decode options."""
 
     model_config = examples(
         {"tokenizer": "bert-base-cased", "texts": ["Hi", "one two three"], "padding": True},
         {"ids": [[15496], [15496, 995]]},
+        {"tokenizer": "smollm2", "conversations": [[{"role": "user", "content": "Hi"}]]},
     )
-    holds_free_json = False
 
     texts: TextList | None = None
     """The texts to encode, a row each."""
@@ -51,10 +52,12 @@ class BatchRequest(DecodeFields, EncodeFields, TokenizerRequest):
     ids: Annotated[list[IdList], Field(fail_fast=True)] | None = None
     """The rows to decode."""
 
-    _one_form = exactly_one_of("texts", "ids")
+    _one_form = exactly_one_of("texts", "ids", "conversations")
 
     @model_validator(mode="after")
     def _fields_fit_the_form(self) -> Self:
+        if self.conversations is not None:
+            return self
         form, foreign = ("texts", _DECODE_ONLY) if self.ids is None else ("ids", _ENCODE_ONLY)
         for name in sorted(self.model_fields_set & foreign):
             if getattr(self, name) is not None:

@@ -2,27 +2,29 @@
 
 from tokserve.core.options import Side, TextFormat
 from tokserve.schemas.base import Answer, TokenizerAnswer, TokenizerRequest, exactly_one_of, examples
+from tokserve.schemas.chat import ChatTruncateFields
 from tokserve.schemas.encoding import TextList
 from tokserve.schemas.options import NonNegative, OffsetUnitField, Positive, SpecialTokenFields
 
 
 class SliceRequest(OffsetUnitField, SpecialTokenFields, TokenizerRequest):
-    holds_free_json = False
-
     max_tokens: Positive
     """The most tokens that a slice may have when it is encoded alone, added special tokens included."""
 
 
-class TruncateRequest(SliceRequest):
+class TruncateRequest(ChatTruncateFields, SliceRequest):
     model_config = examples(
         {"text": "one two three four five", "max_tokens": 3},
         {"tokenizer": "bert-base-cased", "text": "one two three four five", "max_tokens": 4, "side": "left"},
+        {"tokenizer": "smollm2", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 64},
     )
 
-    text: str
+    text: str | None = None
     """The text to cut."""
     side: Side | None = None
     """The end that is cut off, so `left` keeps the end of the text. Default: the tokenizer's `truncation_side`."""
+
+    _one_form = exactly_one_of("text", "messages")
 
 
 class ChunkRequest(SliceRequest):
@@ -32,6 +34,7 @@ class ChunkRequest(SliceRequest):
         {"text": "# Ferry\n\n## Fares\n\nNine pounds.\n\n## Times\n\nAt noon.", "max_tokens": 16, "format": "markdown"},
         {"texts": ["One. Two.", "Three."], "max_tokens": 2, "return_input_ids": True},
     )
+    holds_free_json = False
 
     text: str | None = None
     """The text to cut."""

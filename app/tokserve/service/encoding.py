@@ -12,7 +12,7 @@ from tokserve.cost import Budget, Cost
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.encoding import BatchRequest, DecodeRequest, EncodeRequest
 from tokserve.schemas.options import resolve
-from tokserve.service import estimates
+from tokserve.service import chat_batches, estimates
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
@@ -48,7 +48,8 @@ def decode(request: DecodeRequest, context: Context) -> Result:
 def batch(request: BatchRequest, context: Context) -> Result:
     if request.ids is not None:
         return _decode_batch(request, request.ids, context)
-    assert request.texts is not None
+    if request.texts is None:
+        return chat_batches.batch_chats(request, context)
     context.check_batch(len(request.texts), "texts")
     tokenizer = context.tokenizer(request.tokenizer)
     options = resolve(request, tokenizer.encode_defaults)
@@ -116,6 +117,8 @@ def decode_cost(request: DecodeRequest, context: Context) -> Cost:
 
 
 def batch_cost(request: BatchRequest, context: Context) -> Cost:
+    if request.conversations is not None:
+        return chat_batches.batch_chats_cost(request, context)
     if request.ids is None:
         context.check_batch(len(request.texts or ()), "texts")
         return _rows_cost(request, request.texts or [], request.text_pairs, context)

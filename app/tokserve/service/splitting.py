@@ -18,7 +18,7 @@ from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.options import resolve
 from tokserve.schemas.splitting import ChunkRequest, SliceRequest, TruncateRequest
-from tokserve.service import estimates
+from tokserve.service import chat_truncation, estimates
 from tokserve.service.context import Context, Result
 from tokserve.service.encoding import encode_rows
 
@@ -37,7 +37,9 @@ def warm_up() -> None:
     kind_table()
 
 
-def truncate_cost(request: SliceRequest, context: Context) -> Cost:
+def truncate_cost(request: TruncateRequest, context: Context) -> Cost:
+    if request.messages is not None:
+        return chat_truncation.truncate_chat_cost(request, context)
     return _slicing_cost(request, context)
 
 
@@ -63,6 +65,8 @@ def _slicing_cost(request: SliceRequest, context: Context) -> Cost:
 
 
 def truncate(request: TruncateRequest, context: Context) -> Result:
+    if request.text is None:
+        return chat_truncation.truncate_chat(request, request.max_tokens, context)
     job, text = _Slicer(request, context), request.text
     context.tokens = tokens = len(job.tokenizer.encode([text], job.options.special_text, context).values)
     kept = Chunk(0, len(text), tokens)

@@ -1,6 +1,7 @@
 """Text to ids, and back."""
 
 from tokserve.api.operation import BINARY_ANSWERS, OperationContext, costs, operation_router
+from tokserve.schemas.chat import BatchChatAnswer
 from tokserve.schemas.encoding import (
     BatchDecodeAnswer,
     BatchEncodeAnswer,
@@ -30,8 +31,8 @@ def decode(request: DecodeRequest, context: OperationContext) -> Result:
     return encoding.decode(request, context)
 
 
-@router.post("/batch", response_model=BatchEncodeAnswer | BatchDecodeAnswer, responses=BINARY_ANSWERS)
+@router.post("/batch", response_model=BatchEncodeAnswer | BatchDecodeAnswer | BatchChatAnswer, responses=BINARY_ANSWERS)
 @costs(encoding.batch_cost)
 def batch(request: BatchRequest, context: OperationContext) -> Result:
-    """Encode many `texts`, or decode many lists of `ids`. Each row equals the single call."""
+    """Encode many `texts` or `conversations`, or decode many lists of `ids`. Each row equals the single call."""
     return encoding.batch(request, context)

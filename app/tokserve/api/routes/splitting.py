@@ -1,6 +1,7 @@
 """Cutting text to fit a number of tokens."""
 
 from tokserve.api.operation import OperationContext, costs, operation_router
+from tokserve.schemas.chat import ChatTruncateAnswer
 from tokserve.schemas.splitting import BatchChunkAnswer, ChunkAnswer, ChunkRequest, TruncateAnswer, TruncateRequest
 from tokserve.service import splitting
 from tokserve.service.context import Result
@@ -8,10 +9,10 @@ from tokserve.service.context import Result
 router = operation_router("Split")
 
 
-@router.post("/truncate", response_model=TruncateAnswer)
+@router.post("/truncate", response_model=TruncateAnswer | ChatTruncateAnswer)
 @costs(splitting.truncate_cost)
 def truncate(request: TruncateRequest, context: OperationContext) -> Result:
-    """Keep as much of the start, or the end, of a text as fits in `max_tokens` when it is encoded again."""
+    """Keep as much of the start or the end of a `text`, or of the last turns of `messages`, as fits `max_tokens`."""
     return splitting.truncate(request, context)
 
 
