@@ -60,6 +60,10 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             data = hub.files[file[1]]
             headers = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"', "X-Repo-Commit": hub.commit}
+            if (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")) and hub.fault != "no ranges":
+                part = data[int(wanted[1]) : int(wanted[2]) + 1]
+                self._answer(206 if part else 416, part, headers)
+                return
             self._answer(200, data[:-9] if hub.fault == "short file" else data, headers, hub.fault)
 
     do_HEAD = do_GET

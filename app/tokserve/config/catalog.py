@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -15,6 +14,7 @@ from tokserve.engines.openai import encoding_names
 from tokserve.errors import ConfigError, LoadError, quote, suggest
 from tokserve.schemas.problems import problems
 from tokserve.settings import Settings
+from tokserve.sources.base import Source
 from tokserve.sources.fetcher import HUB_ID, HUB_PREFIX
 from tokserve.sources.gguf.ollama import is_pulled
 from tokserve.sources.table import recognize
@@ -72,7 +72,7 @@ def declare_model(model: str) -> Declaration:
     return Declaration(name, config, f"the argument {model}")
 
 
-def _local_model(path: Path) -> tuple[str, dict[str, Any]]:
+def _local_model(path: Path) -> tuple[str, Source | dict[str, str]]:
     # A file is not resolved: in the Hub's cache it is a link to a hash.
     path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     suffix = "" if path.is_dir() else path.suffix.lower()

@@ -6,13 +6,14 @@ from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, ValidationInfo
+from pydantic import AfterValidator, Field, JsonValue
 
 from tokserve.core.options import SpecialText
 from tokserve.schemas.catalog import OptionDefaults
 from tokserve.schemas.options import Positive
-from tokserve.sources.base import ChatFormatName, Source, SourceConfig
-from tokserve.sources.keys import Section, Token, locate
+from tokserve.sources.base import Source, SourceConfig
+from tokserve.sources.keys import Section, Token
+from tokserve.sources.keys import is_template_text as is_template_text
 from tokserve.sources.table import FORMATS
 
 NAME = re.compile(r"\w[\w.:@+/-]{0,199}")
@@ -23,30 +24,12 @@ else:
     AnySource = reduce(operator.or_, FORMATS)
 
 
-def is_template_text(value: str) -> bool:
-    """Whether a `chat_template` is Jinja, rather than the name of a file."""
-    return "{{" in value or "{%" in value
-
-
-def _locate_template(value: str, info: ValidationInfo) -> str:
-    if not is_template_text(value):
-        return locate(value, info)
-    from tokserve.chat.jinja.sandbox import Program
-
-    try:
-        Program(value)
-    except ValueError as error:
-        raise ValueError(f"This is not valid Jinja ({error}). Fix the template.") from None
-    return value
-
-
 def _check_name(value: str) -> str:
     if not NAME.fullmatch(value):
         raise ValueError("A name begins with a letter or a digit, and may also hold . : @ + / _ and -. Rename it.")
     return value
 
 
-ChatTemplate = Annotated[Token, AfterValidator(_locate_template)]
 Name = Annotated[str, AfterValidator(_check_name)]
 
 
@@ -84,8 +67,6 @@ class TokenizerConfig(SourceConfig):
     whole_input_tokens: list[Token] = []
     force_last_token: Token | None = None
     decoder: DecoderConfig = DecoderConfig()
-    chat_template: ChatTemplate | dict[Token, ChatTemplate] | None = None
-    chat_format: ChatFormatName | None = None
     defaults: DefaultsConfig = DefaultsConfig()
     compat_defaults: CompatDefaultsConfig = CompatDefaultsConfig()
     engine: Literal["auto", "reference"] = "auto"
@@ -94,13 +75,6 @@ class TokenizerConfig(SourceConfig):
     model_max_length: Positive | None = None
     default: bool = False
     preload: bool = False
-
-    def chat_templates(self) -> dict[str, str]:
-        """By name: Jinja text, or where its file is."""
-        return {"default": self.chat_template} if isinstance(self.chat_template, str) else self.chat_template or {}
-
-    def has_chat_template(self) -> bool:
-        return bool(self.chat_template) and self.chat_format in (None, "jinja")
 
     def local_files(self) -> list[Path]:
         """The files on this machine that the tokenizer is built from, whether or not they exist."""

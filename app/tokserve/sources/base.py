@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import ValidationInfo, field_validator
 
@@ -14,7 +14,7 @@ from tokserve.errors import LoadError
 from tokserve.schemas.catalog import OptionDefaults
 from tokserve.sources.fetcher import Fetcher
 from tokserve.sources.files import Snapshot, read_bytes
-from tokserve.sources.keys import AddedTokenConfig, NormalizerStep, Section, Token
+from tokserve.sources.keys import AddedTokenConfig, ChatTemplate, NormalizerStep, Section, Token
 
 ChatFormatName: TypeAlias = Literal["jinja", "mistral", "harmony", "openai"]
 
@@ -65,8 +65,8 @@ class Source(Section):
     takes_pre_tokenizer: ClassVar[bool] = False
 
     @classmethod
-    def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
-        """The `source` for a file that begins with `head`, if it is of this format."""
+    def recognize(cls, path: Path, head: bytes) -> Self | None:
+        """The source for a file that begins with `head`, if it is of this format."""
         return None
 
     @abstractmethod
@@ -86,6 +86,8 @@ class SourceConfig(Section):
     pre_tokenizer: Literal["byte_level", "metaspace", "whitespace", "bert"] | None = None
     special_tokens: dict[Token, Token | None] = {}
     added_tokens: list[AddedTokenConfig] = []
+    chat_template: ChatTemplate | dict[Token, ChatTemplate] | None = None
+    chat_format: ChatFormatName | None = None
 
     @field_validator("pre_tokenizer")
     @classmethod
@@ -104,5 +106,6 @@ class SourceConfig(Section):
                     raise ValueError(f"Entries {seen[value]} and {index} both have {value!r}. Change one.")
         return tokens
 
-    def has_chat_template(self) -> bool:
-        return False
+    def chat_templates(self) -> dict[str, str]:
+        """By name: Jinja text, or where its file is."""
+        return {"default": self.chat_template} if isinstance(self.chat_template, str) else self.chat_template or {}

@@ -76,6 +76,11 @@ def read_text(path: Path) -> str:
         raise LoadError(f"{path.name}: {error}", path) from None
 
 
+def read_head(path: Path) -> bytes:
+    """Enough of a file to tell its format."""
+    return read_bytes(path, 4096)
+
+
 def head_text(head: bytes) -> str:
     """The first bytes of a file as text. They may end inside a character, or be no text at all."""
     return head.decode(detect_encoding(head), errors="replace")

@@ -67,3 +67,23 @@ class AddedTokenConfig(Section):
     text: Token
     id: Annotated[int, Field(ge=0, le=MAX_ID)] | None = None
     special: bool = False
+
+
+def is_template_text(value: str) -> bool:
+    """Whether a `chat_template` is Jinja, rather than the name of a file."""
+    return "{{" in value or "{%" in value
+
+
+def _locate_template(value: str, info: ValidationInfo) -> str:
+    if not is_template_text(value):
+        return locate(value, info)
+    from tokserve.chat.jinja.sandbox import Program
+
+    try:
+        Program(value)
+    except ValueError as error:
+        raise ValueError(f"This is not valid Jinja ({error}). Fix the template.") from None
+    return value
+
+
+ChatTemplate = Annotated[Token, AfterValidator(_locate_template)]

@@ -1,6 +1,8 @@
 """Which files of a repository or a folder make up its tokenizer. Weights and code never do."""
 
 import json
+import os
+import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -30,8 +32,13 @@ _SETTINGS = (
 )
 # Not `*.model`, which some projects use for weights.
 SENTENCEPIECE_FILES = ("tokenizer*.model", "*piece*.model", "sp.model", "spm*.model", "*bpe*.model", "*.spm")
-WANTED = "tokenizer.json, vocab.json with merges.txt, vocab.txt or SentencePiece model"
+MISTRAL_FILES = ("tekken*.json", "*.model.v[0-9]*")
+WANTED = "tokenizer.json, vocab.json with merges.txt, vocab.txt, SentencePiece model, tekken.json, rank or GGUF file"
 _VOCABULARIES = ("vocab.json", "merges.txt", "vocab.txt", *SENTENCEPIECE_FILES)
+_MAKERS_FILES = (*MISTRAL_FILES, "*.tiktoken", "tiktoken.model", "original/tokenizer.model")
+_MOST_SNIFFED = 100
+_NO_TOKENIZER = re.compile(r"mmproj|imatrix|-(?!00001)\d{5}-of-")
+_PRECISION = re.compile(r"([-._](ud|i1))?[-._]([it]?q\d|b?fp?\d|mxfp\d)\w*|-\d{5}-of-\d{5}")
 
 
 def matching(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
@@ -46,8 +53,26 @@ def matching(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
 def tokenizer_files(names: Iterable[str]) -> list[str]:
     """Those of `names` that a tokenizer needs; none if there is no vocabulary among them."""
     names = list(names)
-    vocabulary = [TOKENIZER_FILE] if TOKENIZER_FILE in names else matching(names, _VOCABULARIES)
-    return [*vocabulary, *matching(names, _SETTINGS)] if vocabulary else []
+    vocabulary = vocabulary_files(names)
+    # Mistral's library builds chats from its own file, whichever is served.
+    needed = [*vocabulary, *matching(names, _SETTINGS), *matching(names, MISTRAL_FILES)[:1]]
+    return list(dict.fromkeys(needed)) if vocabulary else []
+
+
+def vocabulary_files(names: Iterable[str]) -> list[str]:
+    names = list(names)
+    if TOKENIZER_FILE in names:
+        return [TOKENIZER_FILE]
+    return matching(names, _VOCABULARIES) or matching(names, _MAKERS_FILES)[:1] or _gguf_files(names)
+
+
+def _gguf_files(names: list[str]) -> list[str]:
+    """One file of a model, which may come in many precisions and parts. Two, to show that there are several models."""
+    models: dict[str, str] = {}
+    for name in matching(names, ("*.gguf", "*/*.gguf")):
+        if not _NO_TOKENIZER.search(own := name.rpartition("/")[2].lower()):
+            models.setdefault(_PRECISION.sub("", own), name)
+    return list(models.values())[:2]
 
 
 def repository_files(members: Iterable[str], subfolder: str | None, fetch: Callable[[str], Path]) -> dict[str, str]:
@@ -70,12 +95,23 @@ def repository_files(members: Iterable[str], subfolder: str | None, fetch: Calla
 
 def folder_files(folder: Path) -> dict[str, Path]:
     """The files of a folder that make up its tokenizer, under the names that a repository would give them."""
-    patterns = ("*", "*/*") if (folder / MODULES_FILE).exists() else ("*", "*/*.jinja")
+    patterns = ("*", "*/*") if (folder / MODULES_FILE).exists() else ("*", "*/*.jinja", "*/*.gguf", "original/*")
     found = (file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
     members = {file.relative_to(folder).as_posix(): file for file in found}
     if not tokenizer_files(members) and len(models := matching(members, ["*.model"])) == 1:
         members["tokenizer.model"] = members[models[0]]
+    if not tokenizer_files(members) and (known := _known_by_content(members)):
+        return known
     return {name: members[member] for name, member in repository_files(members, None, members.__getitem__).items()}
+
+
+def _known_by_content(members: dict[str, Path]) -> dict[str, Path]:
+    """A folder's one tokenizer file, under a name that says nothing. It then counts as a lone file."""
+    from tokserve.sources.table import recognize  # only here, to keep the download's child process light
+
+    readable = [path for name, path in members.items() if "/" not in name and os.access(path, os.R_OK)]
+    known = [path for path in readable if recognize(path)] if len(readable) <= _MOST_SNIFFED else []
+    return {TOKENIZER_FILE: known[0]} if len(known) == 1 else {}
 
 
 def subfolder_hint(members: Iterable[str]) -> str:

@@ -1,14 +1,10 @@
 """Mistral's own files: tekken.json, and the SentencePiece models named like tokenizer.model.v3."""
 
 import base64
-import contextlib
-import hashlib
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
-
-from huggingface_hub import constants
+from typing import Any, Literal, Self
 
 from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import MAX_ID, AddedToken
@@ -16,9 +12,9 @@ from tokserve.engines.ranks import TiktokenModel
 from tokserve.schemas.catalog import OptionDefaults
 from tokserve.sources.base import LoadedSource, Source, SourceConfig, SourceFiles
 from tokserve.sources.fetcher import Fetcher
-from tokserve.sources.files import file_error, head_text, read_bytes, read_json, read_text
-from tokserve.sources.jobs import write_atomically
+from tokserve.sources.files import file_error, head_text, read_json
 from tokserve.sources.keys import File
+from tokserve.sources.mistral_versions import model_version, tekken_for_library
 from tokserve.sources.spm_files import is_sentencepiece, open_sentencepiece
 from tokserve.sources.steps import normalizer
 
@@ -30,9 +26,6 @@ _USUAL_SPECIAL_TOKENS = """
 _LAST_VERSION_WITHOUT_LIST = 7
 _ROLES = {"bos": "<s>", "eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
 _TEKKEN_KEY = re.compile(r'"(default_num_special_tokens|token_bytes|is_control)"\s*:')
-_VERSION = re.compile(r"\.model\.(v\d+(m\d+)?)$")
-# For a model that was renamed: a control token that each version was the first to have.
-_FIRST_SEEN = {b"[SYSTEM_PROMPT]": "v7", b"[PREFIX]": "v3", b"[/TOOL_RESULTS]": "v2"}
 
 
 class TekkenSource(Source):
@@ -40,10 +33,10 @@ class TekkenSource(Source):
     file: File
 
     @classmethod
-    def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
+    def recognize(cls, path: Path, head: bytes) -> Self | None:
         text = head_text(head).lstrip()
         # A tokenizer.json or a vocab.json could have those words as tokens, but not so early.
-        return {"type": "tekken", "file": str(path)} if text.startswith("{") and _TEKKEN_KEY.search(text) else None
+        return cls(type="tekken", file=str(path)) if text.startswith("{") and _TEKKEN_KEY.search(text) else None
 
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
         path = fetcher.file(self.file)
@@ -56,7 +49,7 @@ class TekkenSource(Source):
         added = tuple(AddedToken(text, token_id, special=True) for token_id, text in enumerate(special))
         model = TiktokenModel(ranks, pattern, added, None, normalizer(config))
         roles = {role: text for role, text in _ROLES.items() if text in special}
-        return _with_mistral_rules(LoadedSource(model, files, roles), path, config)
+        return _with_mistral_rules(LoadedSource(model, files, roles, maker_file=tekken_for_library(path)), config)
 
 
 class MistralSource(Source):
@@ -64,52 +57,28 @@ class MistralSource(Source):
     file: File
 
     @classmethod
-    def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
+    def recognize(cls, path: Path, head: bytes) -> Self | None:
         # Under a plain .model name it is the SentencePiece model of a `transformers` repository, with other rules.
-        is_own = path.suffix.lower() != ".model" and is_sentencepiece(head) and _version(path, head)
-        return {"type": "mistral", "file": str(path)} if is_own else None
+        is_own = path.suffix.lower() != ".model" and is_sentencepiece(head) and model_version(path)
+        return cls(type="mistral", file=str(path)) if is_own else None
 
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
         path = fetcher.file(self.file)
-        name = f"files/tokenizer.model.{_version(path, read_bytes(path, 4096)) or 'v1'}"
+        name = f"files/tokenizer.model.{model_version(path) or 'v1'}"
         files = SourceFiles({"type": "mistral", "file": name}, {name: path})
-        return _with_mistral_rules(replace(open_sentencepiece(path, config), files=files), path, config)
+        return _with_mistral_rules(replace(open_sentencepiece(path, config), files=files), config)
 
 
-def library_file(path: Path) -> Path:
-    """The file as mistral-common needs it, which goes by names and reads only plain UTF-8. A copy, if need be."""
-    head = read_bytes(path, 4096)
-    if is_sentencepiece(head):
-        if _VERSION.search(path.name):
-            return path
-        name, data = f"tokenizer.model.{_version(path, head) or 'v1'}", read_bytes(path)
-    else:
-        if "tekken" in path.name and path.suffix == ".json" and head.startswith(b"{") and b"\0" not in head:
-            return path
-        name, data = "tekken.json", read_text(path).encode()
-    copy = Path(constants.HF_ASSETS_CACHE, "tokserve", hashlib.sha256(data).hexdigest()[:32], name)
-    with contextlib.suppress(OSError):  # a read-only cache costs only the chats, whose error names the file
-        if not copy.exists():
-            write_atomically(copy, data)
-        return copy
-    return path
-
-
-def _version(path: Path, head: bytes) -> str | None:
-    if named := _VERSION.search(path.name):
-        return named[1]
-    return next((version for token, version in _FIRST_SEEN.items() if token in head and b"[INST]" in head), None)
-
-
-def _with_mistral_rules(source: LoadedSource, path: Path, config: SourceConfig) -> LoadedSource:
+def _with_mistral_rules(source: LoadedSource, config: SourceConfig) -> LoadedSource:
     """A text begins with BOS, and never holds a control token."""
     model = source.model
     model.template = Template.around([token.id for token in model.added if token.text == source.roles.get("bos")])
-    if config.has_chat_template():  # it writes control tokens as text, so they must be recognised there
+    if config.chat_template and config.chat_format in (None, "jinja"):
+        # A template writes control tokens as text, so they must be recognised there.
         source = replace(source, defaults=OptionDefaults(special_text="text"))
     else:
         model.added = tuple(replace(token, matched=False) for token in model.added)
-    return replace(source, chat_format="mistral", maker_file=library_file(path))
+    return replace(source, chat_format="mistral")
 
 
 def _read_tekken(document: Any) -> tuple[str, list[str], dict[bytes, int]]:

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
@@ -25,7 +25,8 @@ from tokserve.sources.steps import normalizer
 
 _END_OF_TEXT = "<|endoftext|>"
 _EXPORTED = "files/ranks.tiktoken"
-_FIRST_LINES = re.compile(r"(\s*[\w+/]{2,}=*[ \t]+\d+[ \t]*[\r\n]){8}", re.ASCII)
+# A rank file begins with the single bytes.
+_FIRST_LINES = re.compile(r"(\s*[\w+/]{2}==[ \t]+\d+[ \t]*[\r\n]){8}", re.ASCII)
 _CHAT_FORMATS: dict[str | None, ChatFormatName] = {
     "o200k_harmony": "harmony",
     "cl100k_base": "openai",
@@ -56,11 +57,11 @@ class TiktokenSource(Source):
         return self
 
     @classmethod
-    def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
+    def recognize(cls, path: Path, head: bytes) -> Self | None:
         if path.suffix.lower() != ".tiktoken" and not _FIRST_LINES.match(head_text(head)):
             return None
         # Some encodings share their ranks, so a file's name can say more than its content.
-        return {"type": "tiktoken", "file": str(path), "name": path.stem if path.stem in encoding_names() else None}
+        return cls(type="tiktoken", file=str(path), name=path.stem if path.stem in encoding_names() else None)
 
     def local_files(self) -> list[Path]:
         return super().local_files() + list(self._local_neighbors().values())

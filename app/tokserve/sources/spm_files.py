@@ -1,13 +1,14 @@
 """The sentencepiece source."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, Self
 
 from tokserve.engines.spm import SentencePieceModel
-from tokserve.sources.base import LoadedSource, Source, SourceConfig, SourceFiles
+from tokserve.sources.base import ChatFormatName, LoadedSource, Source, SourceConfig, SourceFiles
 from tokserve.sources.fetcher import Fetcher
 from tokserve.sources.files import file_error, read_bytes
 from tokserve.sources.keys import File
+from tokserve.sources.mistral_versions import model_for_library, model_version
 from tokserve.sources.steps import normalizer
 
 
@@ -18,9 +19,9 @@ class SentencePieceSource(Source):
     file_keys = ("model",)
 
     @classmethod
-    def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
+    def recognize(cls, path: Path, head: bytes) -> Self | None:
         is_model = is_sentencepiece(head) or path.suffix.lower() == ".model"
-        return {"type": "sentencepiece", "model": str(path)} if is_model else None
+        return cls(type="sentencepiece", model=str(path)) if is_model else None
 
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
         return open_sentencepiece(fetcher.file(self.model), config)
@@ -36,5 +37,8 @@ def open_sentencepiece(file: Path, config: SourceConfig) -> LoadedSource:
         model = SentencePieceModel(read_bytes(file), normalizer(config))
     except (RuntimeError, ValueError):
         raise file_error(file, None, "this is no SentencePiece model. Name the binary .model file.") from None
-    name = "files/tokenizer.model"
-    return LoadedSource(model, SourceFiles({"type": "sentencepiece", "model": name}, {name: file}), model.roles())
+    version = model_version(file)
+    name = f"files/tokenizer.model.{version}" if version else "files/tokenizer.model"
+    files = SourceFiles({"type": "sentencepiece", "model": name}, {name: file})
+    chat_format: ChatFormatName | None = "mistral" if version else None
+    return LoadedSource(model, files, model.roles(), chat_format=chat_format, maker_file=model_for_library(file))

@@ -1,10 +1,9 @@
 """The table of source formats. A new format is a module with a subclass of `Source`, and a row here."""
 
 from pathlib import Path
-from typing import Any
 
 from tokserve.sources.base import Source
-from tokserve.sources.files import read_bytes
+from tokserve.sources.files import read_head
 from tokserve.sources.gguf.ollama import OllamaSource
 from tokserve.sources.gguf.source import GgufSource
 from tokserve.sources.mistral import MistralSource, TekkenSource
@@ -25,10 +24,8 @@ FORMATS: tuple[type[Source], ...] = (
     SentencePieceSource,
 )
 
-_HEAD_BYTES = 4096
 
-
-def recognize(path: Path) -> dict[str, Any] | None:
-    """The YAML `source` of the first format that knows this file by its first bytes."""
-    head = read_bytes(path, _HEAD_BYTES)
+def recognize(path: Path) -> Source | None:
+    """The source of the first format that knows this file by its first bytes."""
+    head = read_head(path)
     return next(filter(None, (kind.recognize(path, head) for kind in FORMATS)), None)

@@ -1,7 +1,7 @@
 """The gguf source."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -84,9 +84,9 @@ class GgufSource(GgufKeys):
     file: File
 
     @classmethod
-    def recognize(cls, path: Path, head: bytes) -> dict[str, Any] | None:
+    def recognize(cls, path: Path, head: bytes) -> Self | None:
         is_gguf = head.startswith(MAGIC) or path.suffix.lower() == ".gguf"
-        return {"type": "gguf", "file": str(path)} if is_gguf else None
+        return cls(type="gguf", file=str(path)) if is_gguf else None
 
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
         return self.open_file(fetcher.file(self.file), config)

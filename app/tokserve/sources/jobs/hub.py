@@ -11,6 +11,7 @@ import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
 from tokserve.errors import LoadError
+from tokserve.sources.gguf.hub import fetch_header
 from tokserve.sources.jobs.hub_cache import cached_file, cached_tokenizer, readings
 from tokserve.sources.layout import WANTED, repository_files, subfolder_hint
 from tokserve.textfile import decode_text
@@ -76,6 +77,8 @@ def _not_there(repo: str, file: str | None, subfolder: str | None, members: Iter
 
 
 def _fetch(repo: str, commit: str, name: str, size: int | None) -> Path:
+    if name.lower().endswith(".gguf"):
+        return fetch_header(repo, commit, name)
     if size and size > _LARGEST_FILE:
         raise LoadError(f"{name} in {repo} is too large to be a tokenizer file. Check the source in the YAML.")
     for _ in range(2):  # the first may be a damaged copy that was already in the cache
