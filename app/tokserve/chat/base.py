@@ -1,6 +1,6 @@
 """What every chat format takes, does and yields."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
@@ -64,6 +64,8 @@ class ChatSource(NamedTuple):
     """The vocabulary as its maker's chat library reads it."""
     shortcuts: bool
     """False with `engine: reference`."""
+    token_bytes: Callable[[int], bytes | None]
+    """For use at load: the bytes that a token stands for, if there are such."""
 
 
 class TextEncoder(Protocol):

@@ -6,7 +6,7 @@ from tokserve.chat.base import ChatOptions, Prompt
 from tokserve.chat.conversation import Conversation, Message
 from tokserve.core.offsets import unit_table
 from tokserve.core.options import OffsetUnit
-from tokserve.core.rows import Ids, Spans
+from tokserve.core.rows import Ids, Spans, as_ids
 from tokserve.core.shaping.template import Fixed
 from tokserve.cost import Budget, Cost
 from tokserve.errors import Code, RequestError
@@ -125,7 +125,7 @@ def spans_in(prompt: Prompt, unit: OffsetUnit) -> Spans:
 
 def _with_special_tokens(tokenizer: Tokenizer, prompt: Prompt, ids: Ids) -> Prompt:
     parts, spans = tokenizer.shaper.template.single.parts, prompt.spans
-    ids = np.concatenate([[part.id] if isinstance(part, Fixed) else ids for part in parts], dtype=ids.dtype)
+    ids = np.concatenate([as_ids([part.id]) if isinstance(part, Fixed) else ids for part in parts])
     if spans is not None:
-        spans = np.concatenate([[[0, 0]] if isinstance(part, Fixed) else spans for part in parts], dtype=spans.dtype)
+        spans = np.concatenate([np.zeros((1, 2), np.int32) if isinstance(part, Fixed) else spans for part in parts])
     return Prompt(len(ids), ids, prompt.text, spans=spans)

@@ -1,6 +1,7 @@
 """A tokenizer's chat format and its defaults, chosen once."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from tokserve.chat.base import ChatFormat, ChatSource, Rules
@@ -44,7 +45,10 @@ def build_chats(
     usual = "jinja" if templates else source.chat_format if source.chat_format in FORMATS else None
     format_name = config.chat_format or usual
     declared, shortcuts = bool(config.chat_template), config.engine == "auto"
-    chat_source = ChatSource(name, vocabulary, templates, declared, source.maker_file, shortcuts)
+    reference = cache(lambda: source.model.reference(vocabulary))
+    chat_source = ChatSource(
+        name, vocabulary, templates, declared, source.maker_file, shortcuts, lambda at: reference().token_bytes(at)
+    )
 
     own, compat = config.defaults, config.compat_defaults
     defaults = ChatDefaults(
