@@ -6,9 +6,9 @@ never wait behind huge ones.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from time import perf_counter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tokserve import machine
 from tokserve.api.errors import overloaded
@@ -29,6 +29,8 @@ INLINE_SECONDS = 0.002
 _MEDIUM = Cost(64 * MIB, 0.1)
 # After this much work in one turn of the event loop, the rest waits for the next, so that probes get in between.
 _TURN_SECONDS = 0.003
+# The server's shortcut goes on for longer, because its only way to wait is to hand a request to the app.
+_CROWDED_SECONDS = 0.015
 
 
 class NotLoaded(Exception):
@@ -46,7 +48,8 @@ class RequestContext(Context):
     def __init__(self, registry: Registry, admission: "Admission", chosen: str | None) -> None:
         super().__init__(registry, admission.limits, chosen)
         self._admission = admission
-        self.awaited: tuple[Entry, ...] = ()
+        self.awaited: dict[Entry, Future[Any]] = {}
+        """The loads that it has waited for. Each keeps its tokenizer, which the registry may evict meanwhile."""
         self.running = False
         self.lane: Lane | None = None
         self.queued = 0.0
@@ -66,9 +69,11 @@ class RequestContext(Context):
                 self.extra += more
 
     def _load(self, entry: Entry) -> Tokenizer:
-        if entry not in self.awaited and not self.running:
+        if self.running:  # the estimate should have asked for it
+            return entry.load()
+        if entry not in self.awaited:
             raise NotLoaded(entry)
-        if entry.tokenizer is None and entry.error is None:
+        if not self.awaited[entry].done():
             message = f"The tokenizer {entry.name!r} is still loading. Try again shortly, or give it `preload: true`."
             raise RequestError(Code.TOKENIZER_UNAVAILABLE, message, "tokenizer")
         return entry.result()
@@ -107,8 +112,8 @@ class Admission:
                 return estimate()
             except NotLoaded as missing:
                 entry = missing.entry
-            context.awaited += (entry,)
-            await asyncio.wait([asyncio.wrap_future(entry.start_loading())], timeout=self.limits.load_timeout + 5)
+            load = context.awaited[entry] = entry.start_loading()
+            await asyncio.wait([asyncio.wrap_future(load)], timeout=self.limits.load_timeout + 5)
 
     async def run(
         self, job: Job, cost: Cost, context: RequestContext, hang_up: Callable[[], Awaitable[object]]
@@ -116,7 +121,11 @@ class Admission:
         """The job's answer. It counts against the memory of its lane until `release`."""
         if (lane := self.lane_for(cost)) is None:
             await self._await_turn()
-            return self.run_inline(job, context)
+            started = perf_counter()
+            try:
+                return self.run_inline(job, context)
+            finally:
+                self.spend(perf_counter() - started)
         started = perf_counter()
         try:
             await lane.enter(cost.bytes, hang_up)
@@ -135,16 +144,14 @@ class Admission:
             self._release_extra(context)
 
     @property
-    def turn_is_spent(self) -> bool:
-        return self._spent_this_turn > _TURN_SECONDS
+    def is_crowded(self) -> bool:
+        return self._spent_this_turn > _CROWDED_SECONDS
 
     def run_inline(self, job: Job, context: RequestContext) -> Document:
         context.running = True
-        started = perf_counter()
         try:
             return job()
         finally:
-            self.spend(perf_counter() - started)
             if context.extra:
                 self._release_extra(context)
 
@@ -175,7 +182,7 @@ class Admission:
 
     async def _await_turn(self) -> None:
         deadline = perf_counter() + self.limits.queue_timeout
-        while self.turn_is_spent:
+        while self._spent_this_turn > _TURN_SECONDS:
             if perf_counter() > deadline:
                 raise overloaded()
             await asyncio.sleep(0)

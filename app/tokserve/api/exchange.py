@@ -11,24 +11,28 @@ from starlette.types import Receive, Scope, Send
 from tokserve.api.admission import RequestContext
 from tokserve.api.errors import CallerGone
 from tokserve.api.runtime import Runtime
+from tokserve.errors import Code, RequestError
 from tokserve.service.formats import Document
+from tokserve.tokenizer import Tokenizer
 
 EXCHANGE = "tokserve.exchange"
 """Where the gate puts the `Exchange` in the scope."""
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
+FINGERPRINT = b"x-tokenizer-fingerprint"
 _PIECE = 2**20
 
 
 class Exchange:
-    __slots__ = ("context", "headers", "request_id", "runtime", "started")
+    __slots__ = ("caller", "context", "headers", "request_id", "runtime", "started")
 
     def __init__(self, runtime: Runtime, headers: dict[bytes, bytes], request_id: bytes) -> None:
         self.started = perf_counter()
         self.runtime = runtime
         self.headers = headers
         self.request_id = request_id
+        self.caller = ""
         self.context: RequestContext | None = None
 
     def new_context(self, chosen: str | None) -> RequestContext:
@@ -36,8 +40,26 @@ class Exchange:
         self.context = RequestContext(self.runtime.registry, self.runtime.admission, chosen)
         return self.context
 
+    def tokenizer(self) -> Tokenizer | None:
+        """The one that the request uses, unless it uses none or several."""
+        if self.context and len(given := self.context.given) == 1:
+            return next(iter(given.values()))
+        return None
+
+    def check_pin(self) -> None:
+        """Between the estimate, which finds the tokenizer, and the work."""
+        pin = self.headers.get(FINGERPRINT)
+        if pin and (tokenizer := self.tokenizer()) and pin.strip(b'"').lower() != tokenizer.fingerprint.encode():
+            message = (
+                f"The tokenizer {tokenizer.name!r} has the fingerprint {tokenizer.fingerprint}, not the one in "
+                "X-Tokenizer-Fingerprint, so its ids may differ. Encode what you stored again, and pin the new one."
+            )
+            raise RequestError(Code.TOKENIZER_CHANGED, message, "tokenizer")
+
     def answer_headers(self) -> Headers:
-        """Those that every answer has."""
+        """Those that the gate adds to every answer."""
+        if tokenizer := self.tokenizer():
+            return [(b"x-request-id", self.request_id), (FINGERPRINT, tokenizer.fingerprint.encode())]
         return [(b"x-request-id", self.request_id)]
 
 

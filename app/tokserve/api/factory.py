@@ -1,11 +1,15 @@
 """Builds the FastAPI application."""
 
+import asyncio
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tokserve import __version__
 from tokserve.api.errors import no_such_route, wrong_method
@@ -15,6 +19,8 @@ from tokserve.api.routes import ROUTERS
 from tokserve.api.runtime import Runtime
 from tokserve.config import Catalog, load_catalog
 from tokserve.settings import Settings
+
+_ECHOED = ("X-Request-ID", "X-Tokenizer-Fingerprint")
 
 
 def create_app(settings: Settings | None = None, catalog: Catalog | None = None, **options: Any) -> FastAPI:
@@ -58,8 +64,29 @@ def create_app(settings: Settings | None = None, catalog: Catalog | None = None,
             CORSMiddleware,
             allow_origins=settings.cors_origins,
             allow_methods=["GET", "HEAD", "POST"],
-            allow_headers=["Authorization", "Content-Encoding", "Content-Type", "X-API-Key", "X-Request-ID"],
-            expose_headers=["Retry-After", "X-Request-ID"],
+            allow_headers=["Authorization", "Content-Encoding", "Content-Type", "X-API-Key", *_ECHOED],
+            expose_headers=["Retry-After", *_ECHOED],
         )
     complete_document(app)
+    _write_document_in_a_thread(app)
     return app
+
+
+def _write_document_in_a_thread(app: FastAPI) -> None:
+    """FastAPI would write the OpenAPI document on the event loop, which takes a fifth of a second the first time."""
+    lock = threading.Lock()
+
+    def write() -> None:
+        with lock:
+            app.openapi()
+
+    def after_writing(serve: ASGIApp) -> ASGIApp:
+        async def wait_and_serve(scope: Scope, receive: Receive, send: Send) -> None:
+            await asyncio.to_thread(write)
+            await serve(scope, receive, send)
+
+        return wait_and_serve
+
+    for route in app.routes:
+        if isinstance(route, Route) and route.path == app.openapi_url:
+            route.app = after_writing(route.app)

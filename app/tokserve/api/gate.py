@@ -1,6 +1,5 @@
 """What every request passes, whatever its route: request id, API key, error handling, metrics and the access log."""
 
-import hmac
 import itertools
 import logging
 import re
@@ -11,13 +10,18 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tokserve.api.errors import CallerGone, ErrorFormat, WrongMethod, error_headers, native_error
 from tokserve.api.exchange import EXCHANGE, DocumentResponse, Exchange, Headers
-from tokserve.api.routes import ERROR_FORMATS, is_public
+from tokserve.api.routes import ERROR_FORMATS, ROUTERS, is_public
 from tokserve.api.runtime import Runtime
 from tokserve.errors import Code, RequestError, is_panic
+from tokserve.keys import caller_of
 from tokserve.logs import describe_fault, log
 from tokserve.service.formats import JSON, Document, to_json
 
 _SAFE_REQUEST_ID = re.compile(rb"[\w.:=/+@;-]{1,200}")
+# For the label of a request that is refused before it is routed.
+_FIXED_PATHS = {
+    path for router in ROUTERS for route in router.routes if "{" not in (path := getattr(route, "path", "{"))
+}
 _CLIENT_CLOSED = 499  # nginx's number for it; only the metrics and the log see it
 
 
@@ -26,7 +30,6 @@ class Gate:
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self._keys = [key.encode() for key in runtime.settings.api_key]
         self._id_format = secrets.token_hex(8).encode() + b"%016x"
         self._id_numbers = itertools.count()
 
@@ -37,15 +40,8 @@ class Gate:
         return Exchange(self.runtime, headers, request_id)
 
     def check_key(self, exchange: Exchange, path: str) -> None:
-        if not self._keys or is_public(path):
-            return
-        headers = exchange.headers
-        scheme, _, bearer = headers.get(b"authorization", b"").partition(b" ")
-        offered = [bearer.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b"")]
-        # A sum, because `any` would stop at the first match and so take a time that tells which.
-        if not sum(hmac.compare_digest(candidate, key) for candidate in offered for key in self._keys):
-            problem = "The API key is wrong." if any(offered) else "This server needs an API key."
-            raise RequestError(Code.UNAUTHORIZED, f"{problem} Send one as `Authorization: Bearer KEY` or `X-API-Key`.")
+        if (callers := self.runtime.access.callers) is not None and not is_public(path):
+            exchange.caller = caller_of(exchange.headers, callers)
 
     def refusal(self, exchange: Exchange, fault: BaseException, path: str) -> tuple[Document, int, Headers]:
         """The answer to a request that failed, with its status and further headers."""
@@ -58,7 +54,17 @@ class Gate:
         """`route` is the pattern, and the tokenizer's name the declared one: nothing that a caller chooses freely."""
         seconds = perf_counter() - exchange.started
         tokenizer, tokens = (exchange.context.used, exchange.context.tokens) if exchange.context else ("", 0)
-        self.runtime.metrics.answered(route, tokenizer, status, seconds, tokens if status == 200 else 0)
+        tokens = tokens if status == 200 else 0
+        self.runtime.metrics.answered((route, tokenizer, status, exchange.caller), seconds, tokens)
+        if tracer := self.runtime.tracer:
+            facts = {
+                "tokenizer": tokenizer,
+                "engine": used.engine.name if (used := exchange.tokenizer()) else "",
+                "tokens": tokens,
+                "queue_seconds": exchange.context.queued if exchange.context else 0.0,
+                "caller": exchange.caller,
+            }
+            tracer.record(exchange.headers, method, route, status, seconds, facts)
         if self.runtime.settings.access_log:
             log(
                 logging.INFO,
@@ -69,6 +75,7 @@ class Gate:
                 status=status,
                 ms=round(seconds * 1000, 2),
                 tokens=tokens,
+                caller=exchange.caller or None,
                 client=client and client[0],
                 request_id=exchange.request_id.decode(),
             )
@@ -110,7 +117,7 @@ class GateMiddleware:
             if not status:  # once an answer has begun, the error can only be counted
                 await refusal(scope, receive, send_marked)
         finally:
-            route = getattr(scope.get("route"), "path_format", "other")
+            route = getattr(scope.get("route"), "path_format", path if path in _FIXED_PATHS else "other")
             gate.end(exchange, scope["method"], route, status or _CLIENT_CLOSED, scope.get("client"))
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,7 +1,6 @@
 """Prometheus metrics. With several workers each writes to a shared folder, and any of them answers for all."""
 
 import asyncio
-import os
 from collections import defaultdict
 from typing import Any
 
@@ -15,20 +14,24 @@ from prometheus_client import (
     multiprocess,
 )
 
+from tokserve.api.metric_files import prepare_metric_files
 from tokserve.errors import Code
-from tokserve.machine import shared_folder
 from tokserve.tokenizer import Tokenizer
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _BUCKETS = [float(f"{step}e{power}") for power in range(-4, 2) for step in (1, 2.5, 5)]
 
-_Labels = tuple[str, str, int]
+_Labels = tuple[str, str, int, str]
+"""The route, the tokenizer, the status and the caller."""
 _Series = tuple[Counter, Histogram, Counter | None]
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, *, by_caller: bool) -> None:
+        self._shared = prepare_metric_files()
+        self._token_labels = ["route", "tokenizer", "caller"] if by_caller else ["route", "tokenizer"]
+        self._stale_files: set[str] = set()
         # Several workers have no `_created` series; one worker should not differ.
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
@@ -38,16 +41,19 @@ class Metrics:
         self._queue = Histogram(
             "queue_seconds", "Time that work waited in a lane.", ["lane"], buckets=_BUCKETS, **shared
         )
-        self._tokens = Counter("tokens", "Tokens encoded or decoded.", ["route", "tokenizer"], **shared)
+        self._tokens = Counter("tokens", "Tokens encoded or decoded.", self._token_labels, **shared)
         self._refusals = Counter("refusals", "Requests refused, by error code.", ["code"], **shared)
         self._loads = Counter("loads", "Attempts to load a tokenizer.", ["tokenizer", "outcome"], **shared)
         self._load_time = Counter("load_seconds", "Time spent on those attempts.", ["tokenizer"], **shared)
-        self._reloads = Counter("reloads", "Reloads of the YAML.", ["outcome"], **shared)
+        self._reloads = Counter("reloads", "Reloads of the YAML or the keys.", ["outcome"], **shared)
         self._engine = Gauge(
             "engine", "1 for the engine in use.", ["tokenizer", "engine"], multiprocess_mode="livemax", **shared
         )
         self._stale = Gauge(
-            "config_stale", "1 while a changed YAML is not being served.", multiprocess_mode="livemax", **shared
+            "config_stale",
+            "1 while a changed YAML or keys file is not being served.",
+            multiprocess_mode="livemax",
+            **shared,
         )
         self._engines: dict[str, str] = {}
         # Finding a series by its labels takes longer than counting in it.
@@ -57,13 +63,12 @@ class Metrics:
             self._queue.labels(lane)
         for outcome in ("applied", "failed"):
             self._reloads.labels(outcome)
-        _forget_dead_workers()
 
-    def answered(self, route: str, tokenizer: str, status: int, seconds: float, tokens: int) -> None:
+    def answered(self, labels: _Labels, seconds: float, tokens: int) -> None:
         """Counted with the others of this turn of the event loop, which is cheaper than one at a time."""
         if not self._uncounted:
             asyncio.get_running_loop().call_soon(self._count_answers)
-        self._uncounted[route, tokenizer, status].append((seconds, tokens))
+        self._uncounted[labels].append((seconds, tokens))
 
     def _count_answers(self) -> None:
         while self._uncounted:
@@ -76,11 +81,12 @@ class Metrics:
             if token_count:
                 token_count.inc(sum(tokens))
 
-    def _new_series(self, route: str, tokenizer: str, status: int) -> _Series:
-        series = self._series[route, tokenizer, status] = (
+    def _new_series(self, route: str, tokenizer: str, status: int, caller: str) -> _Series:
+        token_labels = (route, tokenizer, caller)[: len(self._token_labels)]
+        series = self._series[route, tokenizer, status, caller] = (
             self._requests.labels(route, tokenizer, status),
             self._latency.labels(route),
-            self._tokens.labels(route, tokenizer) if tokenizer else None,
+            self._tokens.labels(*token_labels) if tokenizer else None,
         )
         return series
 
@@ -94,9 +100,10 @@ class Metrics:
         self._loads.labels(name, "loaded" if tokenizer else "failed").inc()
         self._load_time.labels(name).inc(seconds)
 
-    def reloaded(self, *, succeeded: bool) -> None:
+    def reloaded(self, what: str, *, succeeded: bool) -> None:
         self._reloads.labels("applied" if succeeded else "failed").inc()
-        self._stale.set(not succeeded)
+        (self._stale_files.discard if succeeded else self._stale_files.add)(what)
+        self._stale.set(bool(self._stale_files))
 
     def serving(self, engines: dict[str, str]) -> None:
         """The engine of each tokenizer that is loaded now."""
@@ -107,19 +114,8 @@ class Metrics:
         self._engines = engines
 
     def exposition(self) -> bytes:
-        if shared_folder() is None:
+        if not self._shared:
             return generate_latest(self._registry)
         combined = CollectorRegistry()
         multiprocess.MultiProcessCollector(combined)  # type: ignore[no-untyped-call]
         return generate_latest(combined)
-
-
-def _forget_dead_workers() -> None:
-    """A worker that replaces a dead one drops its gauges. Its counts stay in the totals."""
-    if os.name != "posix" or (folder := shared_folder()) is None:
-        return
-    for file in folder.glob("gauge_live*.db"):
-        try:
-            os.kill(int(file.stem.rpartition("_")[2]), 0)
-        except OSError:
-            file.unlink(missing_ok=True)

@@ -116,6 +116,7 @@ class OperationRoute(APIRoute):
         if self.body_field:
             request = await self._from_body(_http, exchange, context)
         cost = await admission.estimate(partial(self.estimate, request, context), context)
+        exchange.check_pin()
         job = partial(self.answer, request, context, exchange.headers.get(b"accept"), **dependencies)
         document = await admission.run(job, cost, context, partial(_hang_up, _http))
         return DocumentResponse(document, headers=_response.headers.raw, timeout=context.limits.body_timeout)

@@ -10,9 +10,11 @@ import threading
 from types import FrameType
 
 from tokserve import machine
+from tokserve.api.access import Access
 from tokserve.api.admission import Admission
 from tokserve.api.bodies import BodyReader
 from tokserve.api.metrics import Metrics
+from tokserve.api.tracing import tracer_from_environment
 from tokserve.api.watch import ConfigWatcher, remember_applied
 from tokserve.config import Catalog
 from tokserve.errors import Code, ConfigError, RequestError
@@ -30,7 +32,9 @@ _LONGEST_RELOAD_RETRY_SECONDS = 600
 class Runtime:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self.settings = settings
-        self.metrics = Metrics()
+        self.metrics = Metrics(by_caller=bool(settings.api_keys_file))
+        self.access = Access(settings, self.metrics)
+        self.tracer = tracer_from_environment()
         self._fetcher = Fetcher(settings.limits.load_timeout)
         self.registry = Registry(catalog, self._fetcher, self._on_load)
         self._watcher = ConfigWatcher(settings, catalog) if settings.watch else None
@@ -59,11 +63,15 @@ class Runtime:
         self._tasks = [loop.create_task(self._preload())]
         if self._watcher:
             self._tasks.append(loop.create_task(self._watch(self._watcher)))
+        if self.settings.watch and self.settings.api_keys_file:
+            self._tasks.append(loop.create_task(self.access.watch()))
 
     def stop(self) -> None:
         for task in self._tasks:
             task.cancel()
         self._loop = None
+        if self.tracer:
+            self.tracer.flush()
         log(logging.INFO, "Stopped")
 
     async def _preload(self) -> None:
@@ -94,12 +102,12 @@ class Runtime:
         except Exception as error:  # whatever it is, the next change must still be noticed
             fault = {} if isinstance(error, ConfigError | RequestError) else describe_fault(error)
             log(logging.ERROR, f"The files changed, but the old tokenizers go on serving. {error}", **fault)
-            self.metrics.reloaded(succeeded=False)
+            self.metrics.reloaded("config", succeeded=False)
             return error
-        remember_applied(catalog)
+        remember_applied("catalog", catalog)
         self._show_engines()
         log(logging.INFO, "Reloaded", tokenizers=len(catalog.declarations))
-        self.metrics.reloaded(succeeded=True)
+        self.metrics.reloaded("config", succeeded=True)
         gc.collect()  # the old tokenizers may hold cycles, and a steady server seldom collects
         await asyncio.to_thread(machine.return_free_memory)
         return None

@@ -1,4 +1,4 @@
-"""Notices changes to the YAML and to the local files that it names.
+"""Notices changes to the YAML, the local files that it names, and the keys file.
 
 It polls, because file events are lost on network mounts and when a ConfigMap swaps its links.
 """
@@ -6,7 +6,9 @@ It polls, because file events are lost on network mounts and when a ConfigMap sw
 import asyncio
 import contextlib
 import pickle
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from tokserve.config import Catalog, load_catalog
 from tokserve.config.catalog import config_files
@@ -16,7 +18,19 @@ from tokserve.sources.files import Stamp, stamp
 from tokserve.sources.jobs import write_atomically
 
 _POLL_SECONDS = 0.4
-_APPLIED = "catalog.pickle"
+
+T = TypeVar("T")
+
+
+async def settled_change(look: Callable[[], T], seen: T) -> T:
+    """What `look` finds, once that differs from `seen` and has stopped changing."""
+    previous = seen
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        current = await asyncio.to_thread(look)
+        if current != seen and current == previous:
+            return current
+        previous = current
 
 
 class ConfigWatcher:
@@ -41,13 +55,7 @@ class ConfigWatcher:
 
     async def changed(self) -> None:
         """Returns once the files differ from those last read, and have stopped changing."""
-        previous = self._seen
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            current = await asyncio.to_thread(self._stamps)
-            if current != self._seen and current == previous:
-                return
-            previous = current
+        await settled_change(self._stamps, self._seen)
 
     def _stamps(self) -> dict[Path, Stamp | None]:
         declarations = self._catalog.declarations.values()
@@ -58,16 +66,16 @@ class ConfigWatcher:
         return {file: stamp(file) for file in files}
 
 
-def remember_applied(catalog: Catalog) -> None:
-    """For a worker that starts later, when the YAML may be broken, and must serve what its siblings serve."""
+def remember_applied(name: str, value: object) -> None:
+    """For a worker that starts later, when the file may be broken, and must serve what its siblings serve."""
     if folder := shared_folder():
         with contextlib.suppress(OSError):
-            write_atomically(folder / _APPLIED, pickle.dumps(catalog))
+            write_atomically(folder / f"{name}.pickle", pickle.dumps(value))
 
 
-def last_applied() -> Catalog | None:
+def last_applied(name: str) -> Any:
+    """None if nothing was remembered."""
     folder = shared_folder()
-    if folder is None or not (folder / _APPLIED).exists():
+    if folder is None or not (file := folder / f"{name}.pickle").exists():
         return None
-    catalog: Catalog = pickle.loads((folder / _APPLIED).read_bytes())
-    return catalog
+    return pickle.loads(file.read_bytes())

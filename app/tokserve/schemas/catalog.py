@@ -42,6 +42,9 @@ class TokenizerDetails(TokenizerAnswer, TokenizerSummary):
     """By role. `bos`, `eos`, `unk`, `pad`, `sep`, `cls` and `mask` are always there, null when absent."""
     model_max_length: int | None
     defaults: OptionDefaults
+    chat_format: Literal["jinja", "mistral", "harmony", "openai"] | None
+    """How it encodes chats; null if it cannot."""
+
     chat_templates: list[str]
     """The names of its chat templates; a single one is `default`."""
     engine: str

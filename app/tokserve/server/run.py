@@ -1,13 +1,11 @@
 """Runs the service under uvicorn, in one process or under a supervisor that replaces dead workers."""
 
 import contextlib
-import errno
 import gc
 import ipaddress
 import logging
 import os
 import signal
-import socket
 import sys
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,10 +15,11 @@ from uvicorn.config import STARTUP_FAILURE
 
 from tokserve import __version__, machine
 from tokserve.errors import ConfigError, quote
+from tokserve.keys import read_callers
 from tokserve.logs import describe_fault, log
 from tokserve.server import workers
+from tokserve.server.listener import listen
 from tokserve.server.logs import log_config
-from tokserve.server.protocol import HttpProtocol
 from tokserve.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
 # Longer than a gateway keeps an idle connection, so that it never reuses one that is being closed.
 _KEEP_ALIVE_SECONDS = 75
 _GRACE_SECONDS = 25
+_PROTOCOLS = {True: "tokserve.server.shortcut:ShortcutProtocol", False: "tokserve.server.protocol:HttpProtocol"}
 # Building a large tokenizer holds the GIL for seconds, which must not pass for a hung worker.
 _SILENT_WORKER_SECONDS = 60
 
@@ -46,12 +46,14 @@ def serve(settings: Settings) -> None:
     from tokserve.config import load_catalog
 
     catalog = load_catalog(settings)
+    read_callers(settings)  # so that a mistake in the file is told once
     proxies = settings.trusted_proxies
     config = uvicorn.Config(
         partial(_start_worker, settings, catalog),
         factory=True,
         workers=settings.workers,
-        http=HttpProtocol,
+        # By name, because the supervisor must not import the metrics before it has made their folder.
+        http=_PROTOCOLS[settings.shortcut],
         ws="none",
         lifespan="on",
         log_config=log_config(settings.log_format),
@@ -64,9 +66,7 @@ def serve(settings: Settings) -> None:
         timeout_graceful_shutdown=_GRACE_SECONDS,
         timeout_worker_healthcheck=_SILENT_WORKER_SECONDS,
     )
-    with _listen(settings.host, settings.port, config.backlog) as listener:
-        host, port, *_ = listener.getsockname()
-        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    with listen(settings, config.backlog) as (listener, url):
         log(logging.INFO, f"Listening on {url}", version=__version__, workers=settings.workers)
         _warn_of_missing_files(catalog)
         if settings.workers > 1:
@@ -77,23 +77,6 @@ def serve(settings: Settings) -> None:
         signal.signal(signal.SIGTERM, server.handle_exit)
         with contextlib.suppress(KeyboardInterrupt):
             server.run([listener])
-
-
-def _listen(host: str, port: int, backlog: int) -> socket.socket:
-    """Done before any worker starts, so that a mistake is told once, and early callers wait rather than fail."""
-    host = host.strip("[]")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        both = host == "::" and socket.has_dualstack_ipv6()
-        listener = socket.create_server((host, port), family=family, backlog=backlog, dualstack_ipv6=both)
-    except (OSError, TypeError) as error:  # the second is for a name that cannot be encoded
-        problem = {
-            errno.EADDRINUSE: "The port is in use. Stop the program that has it, or choose another with --port.",
-            errno.EACCES: "This user may not use the port. Choose one above 1023 with --port.",
-        }.get(getattr(error, "errno", 0), "Give --host an address of this machine, or 0.0.0.0 for all of them.")
-        raise ConfigError(f"Cannot listen on {host}, port {port}. {problem}") from None
-    # asyncio turns off Nagle's delay only for a socket that says it is TCP.
-    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, listener.detach())
 
 
 def _checked_proxy(proxy: str) -> str:
@@ -118,7 +101,7 @@ def _start_worker(settings: Settings, catalog: "Catalog") -> "FastAPI":
         from tokserve.api import create_app
         from tokserve.api.watch import last_applied
 
-        return create_app(settings, last_applied() or catalog)
+        return create_app(settings, last_applied("catalog") or catalog)
     except Exception as error:
         # With any other status the supervisor would start it again, for ever.
         log(logging.ERROR, f"A worker cannot start, so the server stops. {error}", **describe_fault(error))

@@ -23,6 +23,7 @@ def describe(name: str | None, context: Context) -> Result:
         "special_tokens": dict.fromkeys(_STANDARD_ROLES) | roles,
         "model_max_length": tokenizer.shaper.model_max_length,
         "defaults": tokenizer.encode_defaults._asdict() | tokenizer.decode_defaults._asdict(),
+        "chat_format": tokenizer.chats.format_name,
         "chat_templates": sorted(tokenizer.chat_templates),
         "engine": tokenizer.engine.name,
         "engine_note": tokenizer.engine.note,

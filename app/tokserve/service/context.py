@@ -13,7 +13,7 @@ Result: TypeAlias = dict[str, Any]
 class Context(Budget):
     """One for each operation. This one blocks while a tokenizer loads; the server's subclass does not."""
 
-    __slots__ = ("_given", "body_size", "chosen", "parsed_size", "registry", "used")
+    __slots__ = ("body_size", "chosen", "given", "parsed_size", "registry", "used")
 
     def __init__(self, registry: Registry, limits: Limits, chosen: str | None = None) -> None:
         super().__init__(limits)
@@ -24,7 +24,7 @@ class Context(Budget):
         """In bytes, for estimates."""
         self.parsed_size = 0
         """The memory that the body's items take once parsed, beyond its own size."""
-        self._given: dict[Entry, Tokenizer] = {}
+        self.given: dict[Entry, Tokenizer] = {}
         self.used = ""
         """The name of the last tokenizer that was asked for and exists, for the metrics."""
 
@@ -32,8 +32,8 @@ class Context(Budget):
         entry = self.registry.entry(self.chosen if name is None else name)
         self.used = entry.name
         # Kept, because the registry may evict it between the estimate and the work.
-        if (tokenizer := self._given.get(entry)) is None:
-            tokenizer = self._given[entry] = entry.tokenizer or self._load(entry)
+        if (tokenizer := self.given.get(entry)) is None:
+            tokenizer = self.given[entry] = entry.tokenizer or self._load(entry)
         return tokenizer
 
     def _load(self, entry: Entry) -> Tokenizer:
