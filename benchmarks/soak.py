@@ -68,8 +68,7 @@ def main():
                 run = Run(server.port, cases, soak_cases.SHARES, time.monotonic() + options.seconds)
                 memory = uvloop.run(drive(server, run, options.callers))
             loads = {
-                name: metric(server, "loads_total", tokenizer=name)
-                for name in (*soak_cases.EVICTED, soak_cases.BROKEN)
+                name: metric(server, "loads_total", tokenizer=name) for name in (*soak_cases.EVICTED, soak_cases.BROKEN)
             }
             lines = server.log.splitlines()
             errors = [line for line in lines if '"level": "error"' in line and soak_cases.BROKEN not in line]

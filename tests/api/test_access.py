@@ -20,7 +20,7 @@ def test_every_route_but_the_probes_and_the_pages_needs_a_key(locked):
     for path, operations in locked.get("/openapi.json")["paths"].items():
         for method in operations:
             response = locked.http.request(method, re.sub(r"\{.*?\}", "obi", path))
-            assert response.status_code == (200 if path in ("/health", "/ready") else 401), path
+            assert response.status_code == (200 if path.endswith(("/health", "/ready")) else 401), path
     assert locked.http.get("/").status_code == locked.http.get("/docs").status_code == 200
     assert locked.http.get("/static/%2e%2e/gate.py").status_code == 404
     assert refused(locked.http.get("/info"), 401, "unauthorized")

@@ -82,7 +82,10 @@ class Process:
         return found
 
     def memory_mb(self, field="VmRSS"):
-        lines = [line for pid in self.pids() for line in Path(f"/proc/{pid}/status").read_text().splitlines()]
+        lines = []
+        for pid in self.pids():
+            with contextlib.suppress(OSError):  # a child that has just ended
+                lines += Path(f"/proc/{pid}/status").read_text().splitlines()
         return sum(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
 
     def _answers(self):

@@ -97,7 +97,6 @@ class Admission:
         """None is the event loop."""
         if cost.bytes <= self.medium.largest_job and cost.seconds <= _MEDIUM.seconds:
             return None if cost.seconds <= INLINE_SECONDS else self.medium
-        self.refuse_if_impossible(cost.bytes)
         return self.large
 
     def refuse_if_impossible(self, memory: int) -> None:
@@ -126,13 +125,14 @@ class Admission:
                 return self.run_inline(job, context)
             finally:
                 self.spend(perf_counter() - started)
-        started = perf_counter()
+        # An estimate is too rough to refuse by. That is left to the checks of real sizes.
+        memory, started = min(cost.bytes, lane.largest_job), perf_counter()
         try:
-            await lane.enter(cost.bytes, hang_up)
+            await lane.enter(memory, hang_up)
         finally:
             context.queued = perf_counter() - started
             self._metrics.queued(lane.name, context.queued)
-        context.lane, context.reserved, context.running = lane, cost.bytes, True
+        context.lane, context.reserved, context.running = lane, memory, True
         kept = 0
         try:
             document = await asyncio.get_running_loop().run_in_executor(self._pool, self._run_in_thread, job, context)

@@ -20,6 +20,7 @@ from tokserve.config import Catalog
 from tokserve.errors import Code, ConfigError, RequestError
 from tokserve.logs import describe_fault, log
 from tokserve.registry import Entry, Registry
+from tokserve.service import splitting
 from tokserve.settings import Settings
 from tokserve.sources.files import Fetcher
 from tokserve.tokenizer import Tokenizer
@@ -60,7 +61,7 @@ class Runtime:
         self.admission = Admission(self.settings.limits, self.metrics)
         self.bodies = BodyReader(self.settings.limits, self.admission.body_memory)
         self._notice_sigterm()
-        self._tasks = [loop.create_task(self._preload())]
+        self._tasks = [loop.create_task(self._preload()), loop.create_task(asyncio.to_thread(splitting.warm_up))]
         if self._watcher:
             self._tasks.append(loop.create_task(self._watch(self._watcher)))
         if self.settings.watch and self.settings.api_keys_file:

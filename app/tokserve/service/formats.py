@@ -141,5 +141,7 @@ def to_safetensors(result: dict[str, Any], budget: Budget) -> bytes:
         message = "safetensors needs rows of one length. Set padding to true, or accept JSON or MessagePack."
         raise RequestError(Code.INVALID_REQUEST, message, "padding")
     budget.check_memory(32 * sum(array.size for array in whole.values()))
+    # A tensor has no null.
+    whole = {key: np.where(np.equal(a, None), -1, a) if a.dtype == object else a for key, a in whole.items()}  # type: ignore[call-overload]
     tensors = {key: array if array.dtype == np.bool_ else array.astype(np.int64) for key, array in whole.items()}
     return safetensors.numpy.save(tensors, metadata={"tokenizer": result["tokenizer"]})

@@ -22,4 +22,4 @@ _PUBLIC_PATHS = frozenset({"/health", "/ready", "", "/", "/docs", "/docs/", "/op
 
 def is_public(path: str) -> bool:
     """Whether a path needs no API key. Any that is not listed does."""
-    return path in _PUBLIC_PATHS or path.startswith("/static/")
+    return path in _PUBLIC_PATHS or path.startswith("/static/") or compat.is_health_check(path)

@@ -17,7 +17,9 @@ router = operation_router("Tokenizers")
 
 
 def _export_cost(query: TokenizerRequest, context: OperationContext) -> Cost:
-    return Cost(2**23, 0.01).plus(Cost(2000, 5e-6).times(context.tokenizer(query.tokenizer).vocabulary.total_size))
+    cost = Cost(2**23, 0.01).plus(Cost(2000, 5e-6).times(context.tokenizer(query.tokenizer).vocabulary.total_size))
+    context.check_memory(cost.bytes)
+    return cost
 
 
 @router.get("/vocab", response_model=VocabAnswer)

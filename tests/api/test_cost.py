@@ -1,0 +1,91 @@
+"""A request has one cost and one lane, and its operation runs once."""
+
+import json
+import time
+
+import pytest
+from fastapi.routing import iter_route_contexts
+from fastapi.testclient import TestClient
+
+from tests.support.production import write_words
+from tests.support.server import ROOT, refused
+from tests.support.texts import english
+from tokserve.api import create_app
+from tokserve.api.admission import Admission
+from tokserve.api.operation import OperationRoute
+from tokserve.engines.huggingface import HuggingFaceReference
+from tokserve.settings import Limits, Settings
+
+MESSAGE = {"role": "user", "content": "Hi"}
+
+
+def work(size):
+    """Requests that grow with `size`, each in a way of its own."""
+    text = english()[: 8 * size]
+    for name in ("gpt2", "bert", "t5"):
+        yield "/encode", {"tokenizer": name, "text": text}
+        yield "/encode", {"tokenizer": name, "text": text, "return_offsets_mapping": True, "return_tokens": True}
+        yield "/batch", {"tokenizer": name, "texts": [""] * size}
+        yield "/batch", {"tokenizer": name, "ids": [[100]] * size}
+        yield "/count", {"tokenizer": name, "texts": ["a"] * size}
+        yield "/decode", {"tokenizer": name, "ids": [100] * 4 * size}
+        yield "/chunk", {"tokenizer": name, "text": text, "max_tokens": 12}
+        yield "/truncate", {"tokenizer": name, "text": text, "max_tokens": size}
+        yield "/compat/tei/tokenize", {"model": name, "inputs": text}
+    yield "/encode", {"tokenizer": "bert", "text": "a", "padding": "max_length", "max_length": 100 * size}
+    yield "/batch", {"texts": [text], "max_length": 64, "stride": 62, "return_overflowing_tokens": True}
+    yield "/vocab/lookup", {"tokens": ["a"] * 4 * size}
+    yield "/chat", {"tokenizer": "smollm2", "messages": [MESSAGE] * size}
+
+
+def test_an_operation_runs_once_and_never_long_on_the_event_loop(monkeypatch):
+    app, runs, inline = create_app(Settings(config=(str(ROOT / "configs"),))), [], []
+    answer, run_inline = OperationRoute.answer, Admission.run_inline
+
+    def timed(*arguments):
+        started = time.thread_time()
+        try:
+            return run_inline(*arguments)
+        finally:
+            inline.append(time.thread_time() - started)
+
+    monkeypatch.setattr(OperationRoute, "answer", lambda *arguments: runs.append(1) or answer(*arguments))
+    monkeypatch.setattr(Admission, "run_inline", timed)
+    slow = {}
+    with TestClient(app) as client:
+        for size in (8, 64, 256, 1024, 4096):
+            for path, body in work(size):
+                runs.clear(), inline.clear()
+                response = client.post(path, json=body)
+                assert (response.status_code, len(runs)) == (200, 1), (path, size, response.text[:200])
+                assert inline or size > 8 or path == "/chunk", path
+                if sum(inline) > 0.015:
+                    slow[path, size, json.dumps(body)[:50]] = sum(inline)
+    assert not slow
+
+
+def test_every_operation_with_a_body_has_its_own_estimate():
+    routes = [found.original_route for found in iter_route_contexts(create_app(Settings()).routes)]
+    operations = [route for route in routes if isinstance(route, OperationRoute) and route.body_field]
+    assert len(operations) > 20
+    assert [route.path for route in operations if not hasattr(route.endpoint, "estimate")] == []
+
+
+def test_many_short_rows_need_little_memory(tmp_path):
+    settings = Settings(config=(str(write_words(tmp_path)),), limits=Limits(max_memory_bytes=2**26))
+    with TestClient(create_app(settings)) as client:
+        assert client.post("/batch", json={"ids": [[1]] * 8192}).json()["texts"] == ["red"] * 8192
+        assert client.post("/count", json={"texts": ["red"] * 8192}).json()["total"] == 8192
+        error = refused(client.post("/encode", json={"text": "red " * 3_000_000}), 413, "too_large")
+        assert "max_memory_bytes" in error["message"]
+
+
+@pytest.mark.parametrize("text", ["red", "red " * 50_000], ids=["inline", "in a lane"])
+def test_running_out_of_memory_is_not_the_requests_fault(tmp_path, monkeypatch, text):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    with TestClient(create_app(Settings(config=(str(write_words(tmp_path)),)))) as client:
+        client.post("/encode", json={"text": ""})
+        monkeypatch.setattr(HuggingFaceReference, "encode", exhausted)
+        refused(client.post("/encode", json={"text": text}), 429, "overloaded")
