@@ -9,7 +9,7 @@ from tests.support.server import ROOT, Server
 
 FOLDER = ROOT / "tests/data/faults"
 CASES = json.loads((FOLDER / "cases.json").read_text(encoding="utf-8"))
-NOT_YET = pytest.mark.xfail(reason="not corrected yet", strict=False)
+NOT_YET = ("openai-form", "developer-role", "forged-markers", "o200k-long-s")
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +18,8 @@ def samples():
         yield running
 
 
-@pytest.mark.parametrize("case", [pytest.param(case, id=case["id"], marks=NOT_YET) for case in CASES])
-def test_case(samples, case):
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_case(samples, case, request):
+    if case["id"].startswith(NOT_YET):
+        request.applymarker(pytest.mark.xfail(reason="not corrected yet", strict=False))
     check(samples, case)

@@ -43,7 +43,8 @@ def test_roles_and_sizes_equal_transformers(server, name):
         token, token_id = getattr(auto, f"{role}_token"), getattr(auto, f"{role}_token_id")
         assert details["special_tokens"][role] == (token and {"token": token, "id": token_id})
     assert (details["base_size"], details["total_size"]) == (auto.vocab_size, len(auto))
-    assert details["model_max_length"] == auto.model_max_length
+    # MiniLM's sentence_bert_config.json has a shorter length than its tokenizer.
+    assert details["model_max_length"] == (256 if name == "minilm" else auto.model_max_length)
 
 
 @pytest.mark.parametrize(

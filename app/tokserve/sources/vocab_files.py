@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tokenizers
 from tokenizers import decoders, models
@@ -17,6 +17,8 @@ from tokserve.sources.files import file_error, numbered_lines, read_json, read_t
 from tokserve.sources.keys import File
 from tokserve.sources.steps import apply_steps
 
+WORD_END = "</w>"
+_WORD_CONTINUES = "##"
 _USUAL_UNKNOWNS = ("[UNK]", "<unk>")
 _JSON_START = re.compile(r'\s*\{\s*"[^\n]*"\s*:')
 
@@ -25,12 +27,14 @@ class BpeSource(Source):
     type: Literal["bpe"]
     vocab: File
     merges: File
+    end_of_word_suffix: str | None = None
+    """What the last token of a word ends with. Default: as the files show."""
 
     file_keys = ("vocab", "merges")
     takes_pre_tokenizer = True
 
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
-        return open_bpe(fetcher.file(self.vocab), fetcher.file(self.merges), config)
+        return open_bpe(fetcher.file(self.vocab), fetcher.file(self.merges), config, self.end_of_word_suffix)
 
 
 class WordSource(Source):
@@ -44,15 +48,25 @@ class WordSource(Source):
         return open_words(self.type, fetcher.file(self.vocab), config)
 
 
-def open_bpe(vocab_file: Path, merges_file: Path, config: SourceConfig) -> LoadedSource:
+def open_bpe(vocab_file: Path, merges_file: Path, config: SourceConfig, given_suffix: str | None) -> LoadedSource:
     vocab = read_vocab(vocab_file)
+    prefix = _WORD_CONTINUES if _marks_characters(vocab, prefix=_WORD_CONTINUES) else ""
+    merges = _read_merges(merges_file, vocab, prefix)
+    suffix = _evident_suffix(merges, vocab) if given_suffix is None else given_suffix
     splitter = config.pre_tokenizer or _evident_splitter(vocab)
+    if suffix and splitter == "byte_level" and not any(left.startswith("Ġ") for left, _ in merges):
+        problem = f"Its words end with {suffix} and begin with no space, as CLIP's do, which byte_level does not give."
+        raise LoadError(f"{problem} Declare the folder with the source type pretrained.")
     # Without an unknown token the library drops what it cannot spell. Bytes can spell anything.
     spells_all = splitter == "byte_level" and set(tokenizers.pre_tokenizers.ByteLevel.alphabet()) <= vocab.keys()
     unknown = None if spells_all else _unknown_token(vocab, config, required=splitter != "byte_level")
-    tokenizer = tokenizers.Tokenizer(models.BPE(vocab, _read_merges(merges_file, vocab), unk_token=unknown))
+    marks = {key: mark for key, mark in (("continuing_subword_prefix", prefix), ("end_of_word_suffix", suffix)) if mark}
+    tokenizer = tokenizers.Tokenizer(models.BPE(vocab, merges, unk_token=unknown, **marks))
     apply_steps(tokenizer, config, splitter)
-    return _loaded(tokenizer, "bpe", unknown, vocab=vocab_file, merges=merges_file)
+    if marks:
+        tokenizer.decoder = _decoder_of_marks(tokenizer.decoder, prefix, suffix)
+    keys = {} if given_suffix is None else {"end_of_word_suffix": given_suffix}
+    return _loaded(tokenizer, {"type": "bpe", **keys}, unknown, vocab=vocab_file, merges=merges_file)
 
 
 def open_words(kind: str, vocab_file: Path, config: SourceConfig) -> LoadedSource:
@@ -64,7 +78,7 @@ def open_words(kind: str, vocab_file: Path, config: SourceConfig) -> LoadedSourc
     else:
         tokenizer = tokenizers.Tokenizer(models.WordLevel(vocab, unk_token=unknown))
     apply_steps(tokenizer, config, config.pre_tokenizer or ("bert" if kind == "wordpiece" else "whitespace"))
-    return _loaded(tokenizer, kind, unknown, vocab=vocab_file)
+    return _loaded(tokenizer, {"type": kind}, unknown, vocab=vocab_file)
 
 
 def read_vocab(path: Path) -> dict[str, int]:
@@ -108,13 +122,13 @@ def merge_lines(path: Path) -> Sequence[tuple[int, str]]:
     return lines
 
 
-def _read_merges(path: Path, vocab: dict[str, int]) -> list[tuple[str, str]]:
+def _read_merges(path: Path, vocab: dict[str, int], prefix: str) -> list[tuple[str, str]]:
     merges = []
     for number, line in merge_lines(path):
         if line.startswith("#version"):
             continue
         match re.split(r"[ \t]+", line):
-            case [left, right] if left in vocab and right in vocab and left + right in vocab:
+            case [left, right] if left in vocab and right in vocab and _joined(left, right, prefix) in vocab:
                 merges.append((left, right))
             case [_, _]:
                 problem = f"the merge {quote(line)} needs a token that the vocabulary lacks."
@@ -122,6 +136,36 @@ def _read_merges(path: Path, vocab: dict[str, int]) -> list[tuple[str, str]]:
             case _:
                 raise file_error(path, number, f"{quote(line)} is no merge. Write two tokens with a space between.")
     return merges
+
+
+def _joined(left: str, right: str, prefix: str) -> str | None:
+    return left + right.removeprefix(prefix) if right.startswith(prefix) else None
+
+
+def _marks_characters(vocab: dict[str, int], prefix: str = "", suffix: str = "") -> bool:
+    """Whether many of the single characters also come with this mark."""
+    characters = [token for token in vocab if len(token) == 1]
+    return sum(prefix + character + suffix in vocab for character in characters) > len(characters) / 5
+
+
+def _evident_suffix(merges: list[tuple[str, str]], vocab: dict[str, int]) -> str:
+    """What follows the character in those parts of merges that no merge makes."""
+    made = {left + right for left, right in merges}
+    unmade = {right for _, right in merges if len(right) > 1 and right not in made}
+    if WORD_END in unmade:
+        problem = f"Its merges have {WORD_END} as a token of its own, which `tokenizers` cannot put after each word."
+        raise LoadError(f"{problem} Use merges that attach it to the last character, as in `e{WORD_END}`.")
+    endings = {right[1:] for right in unmade}
+    if len(endings) == 1 and (len(unmade) > 2 or WORD_END in endings):
+        return endings.pop()
+    return WORD_END if _marks_characters(vocab, suffix=WORD_END) else ""
+
+
+def _decoder_of_marks(own: Any, prefix: str, suffix: str) -> Any:
+    if own is None:
+        words = [decoders.WordPiece(prefix, cleanup=False)] if prefix else [decoders.BPEDecoder(suffix)]
+        return decoders.Sequence([*words, decoders.Replace(suffix, "")]) if prefix and suffix else words[0]
+    return decoders.Sequence([*(decoders.Replace(mark, "") for mark in (prefix, suffix) if mark), own])
 
 
 def _evident_splitter(vocab: dict[str, int]) -> str:
@@ -140,7 +184,7 @@ def _unknown_token(vocab: dict[str, int], config: SourceConfig, *, required: boo
     return token
 
 
-def _loaded(tokenizer: tokenizers.Tokenizer, kind: str, unknown: str | None, **files: Path) -> LoadedSource:
+def _loaded(tokenizer: tokenizers.Tokenizer, keys: dict[str, str], unknown: str | None, **files: Path) -> LoadedSource:
     names = {key: f"files/{key}{'.json' if path.suffix == '.json' else '.txt'}" for key, path in files.items()}
-    exported = SourceFiles({"type": kind, **names}, {names[key]: path for key, path in files.items()})
+    exported = SourceFiles(keys | names, {names[key]: path for key, path in files.items()})
     return LoadedSource(HuggingFaceModel(tokenizer), exported, {"unk": unknown} if unknown else {})

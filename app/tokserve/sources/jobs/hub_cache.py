@@ -38,7 +38,8 @@ def readings(revision: str, file: str) -> list[tuple[str, str]]:
 
 def cached_file(repo: str, revision: str, file: str) -> Cached:
     found = (hub.try_to_load_from_cache(repo, member, revision=name) for name, member in readings(revision, file))
-    return Cached({file: Path(path) for path in found if isinstance(path, str)})
+    path = next((path for path in found if isinstance(path, str)), None)
+    return Cached({file: Path(path)} if path else {})
 
 
 def cached_tokenizer(repo: str, revision: str, subfolder: str | None, earlier: dict[str, str] | None) -> Cached:
