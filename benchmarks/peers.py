@@ -96,7 +96,8 @@ class VllmRs(Peer):
     name = "vllm-rs"
 
     def start(self, model, scratch):
-        port, files, links = free_port(), Path(tempfile.mkdtemp(dir=scratch)), tempfile.mkdtemp(dir=scratch)
+        port, files = free_port(), Path(tempfile.mkdtemp(dir=scratch))
+        links = tempfile.mkdtemp(prefix=model, dir=scratch)  # the folder's name picks its parser of tool calls
         # Without the model's config.json, whose context length would refuse the long texts.
         for file in model_folder(model).glob("tokenizer*.json"):
             shutil.copy(file, files)

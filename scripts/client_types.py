@@ -7,23 +7,29 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
+from tokserve.api.compat import vllm_render
 from tokserve.core import options as core
 from tokserve.schemas import base, catalog, chat, counting, encoding, options, splitting, streaming, vocab
 
+
+def _fields(*models, without=()):
+    return {name: field for model in models for name, field in model.model_fields.items() if name not in without}
+
+
 # The keyword arguments of methods: a request's fields, less those that the method takes by position.
 OPTIONS = {
-    "TokenizerOption": (base.TokenizerRequest, ()),
-    "CompareOptions": (options.SpecialTokenFields, ()),
-    "CountOptions": (
-        counting.CountRequest,
-        ("text", "texts", "messages", *(chat.ChatFields.model_fields.keys() - {"special_text"})),
-    ),
-    "SliceOptions": (splitting.SliceRequest, ("text", "max_tokens")),
-    "EncodeOptions": (encoding.EncodeRequest, ("text", "text_pair")),
-    "DecodeOptions": (encoding.DecodeRequest, ("ids",)),
-    "ChatOptions": (chat.ChatRequest, ("messages",)),
-    "VocabOptions": (vocab.VocabQuery, ()),
-    "LookupOptions": (vocab.LookupRequest, ("tokens", "ids")),
+    "TokenizerOption": _fields(base.TokenizerRequest),
+    "CompareOptions": _fields(options.SpecialTokenFields),
+    "CountOptions": _fields(base.TokenizerRequest, options.SpecialTokenFields),
+    "SliceOptions": _fields(splitting.SliceRequest, without=["max_tokens"]),
+    "ChunkOptions": _fields(splitting.ChunkRequest, without=["text", "texts", "max_tokens", "overlap"]),
+    "EncodeOptions": _fields(encoding.EncodeRequest, without=["text", "text_pair"]),
+    "DecodeOptions": _fields(encoding.DecodeRequest, without=["ids"]),
+    "ChatOptions": _fields(base.TokenizerRequest, chat.ChatFields),
+    "PromptOptions": _fields(chat.ChatRequest, without=["messages"]),
+    "ChatBatchOptions": _fields(chat.BatchChatFields, without=["conversations"]),
+    "VocabOptions": _fields(vocab.VocabQuery),
+    "LookupOptions": _fields(vocab.LookupRequest, without=["tokens", "ids"]),
 }
 # Each comes after those that it holds. A model that is not named here becomes a plain dictionary.
 ANSWERS = {
@@ -31,7 +37,10 @@ ANSWERS = {
     "BatchEncoding": encoding.BatchEncodeAnswer,
     "StreamStep": streaming.StreamAnswer,
     "Prompt": chat.ChatAnswer,
-    "Chunk": splitting.Slice,
+    "BatchPrompt": chat.BatchChatAnswer,
+    "ChatCount": counting.CountAnswer,
+    "TruncatedChat": chat.ChatTruncateAnswer,
+    "Chunk": splitting.Chunk,
     "Truncated": splitting.TruncateAnswer,
     "Comparison": counting.Comparison,
     "VocabEntry": vocab.VocabEntry,
@@ -41,7 +50,10 @@ ANSWERS = {
     "TokenizerDetails": catalog.TokenizerDetails,
     "Limits": catalog.LimitsAnswer,
     "Info": catalog.Info,
+    "Rendered": vllm_render.VllmRendered,
 }
+# Only `return_text=False` leaves it out, and code that reads it should need no check.
+_THERE_BY_DEFAULT = {("Prompt", "text")}
 ALIASES = {name: kind for name, kind in vars(core).items() if get_origin(kind) in (Literal, Union)}
 
 _HEAD = '''\
@@ -61,6 +73,8 @@ class Array(Protocol):
 
 
 Ids: TypeAlias = Sequence[int] | Array
+Text: TypeAlias = str | Sequence[str]
+"""With `is_split_into_words`, a list of words."""
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
 '''
 _NAMES = {model: name for name, model in ANSWERS.items()} | {Any: "Any", NoneType: "None"}
@@ -71,22 +85,20 @@ _RETURNED = {list: "list", dict: "dict"}
 
 def source():
     lines = [_HEAD, *(f"{name}: TypeAlias = {_spell(kind, _GIVEN, {})}" for name, kind in ALIASES.items())]
-    for name, (model, positional) in OPTIONS.items():
+    for name, fields in OPTIONS.items():
         lines.append(f"class {name}(TypedDict, total=False):")
-        for key, field in model.model_fields.items():
-            if key not in positional:
-                lines.append(f"    {key}: {_spell(field.annotation | None, _GIVEN)}")
+        lines += [f"    {key}: {_spell(field.annotation | None, _GIVEN)}" for key, field in fields.items()]
     for name, model in ANSWERS.items():
         lines.append(f"class {name}(TypedDict):")
         for key, field in model.model_fields.items():
             kind = _spell(field.annotation, _RETURNED)
-            lines.append(f"    {key}: {kind if field.is_required() else _left_out_when_null(kind)}")
+            if (name, key) in _THERE_BY_DEFAULT:
+                kind = kind.removesuffix(" | None")
+            elif not field.is_required():
+                kind = f"NotRequired[{kind.removesuffix(' | None')}]"
+            lines.append(f"    {key}: {kind}")
     formatter = [sys.executable, "-m", "ruff", "format", "--line-length", "120", "-"]
     return subprocess.run(formatter, input="\n".join(lines), capture_output=True, text=True, check=True).stdout
-
-
-def _left_out_when_null(kind):
-    return f"NotRequired[{kind.removesuffix(' | None')}]"
 
 
 def _spell(kind, containers, aliases=ALIASES):

@@ -61,7 +61,7 @@ func main() {
 
 	count := tokserve.CountRequest{Texts: []string{text, "Hi"}}
 	count.SetTokenizer("gpt2")
-	fmt.Println("counts:", spaced(*must(client.JobsAPI.Count(ctx).CountRequest(count).Execute()).Count.ArrayOfInt64))
+	fmt.Println("counts:", spaced(must(client.JobsAPI.Count(ctx).CountRequest(count).Execute()).BatchCountAnswer.Count))
 
 	encode.SetTokenizer("gtp2")
 	_, _, err := api.Encode(ctx).EncodeRequest(*encode).Execute()

@@ -33,7 +33,7 @@ if ("input_ids" in batch) {
   console.log("rows:", rows.map((row) => row.join(" ")).join("|"));
 }
 const counted = answer(await client.POST("/count", { body: { tokenizer, texts } }));
-if (Array.isArray(counted.count)) console.log("counts:", counted.count.join(" "));
+if ("total" in counted) console.log("counts:", counted.count.join(" "));
 
 const { error } = await client.POST("/encode", { body: { tokenizer: "gtp2", text } });
 if (error?.error.code === "unknown_tokenizer") console.log("refused:", error.error.message);

@@ -50,6 +50,8 @@ def assert_documented(response, operation):
 
 def is_typed(schema):
     schema = resolved(schema)
+    if schema.get("title") == "Message":  # the caller's own, given back
+        return True
     if "anyOf" in schema:
         return all(map(is_typed, schema["anyOf"]))
     if schema.get("type") == "array":

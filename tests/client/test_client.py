@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from tests.support.library import write_config
-from tests.support.models import reference_ids
+from tests.support.models import HUB_MODELS, reference_ids
 from tests.support.server import Server
 from tests.support.texts import MULTILINGUAL, TEN
 from tokserve.client import (
@@ -65,6 +65,7 @@ def config(tmp_path_factory):
     bert = {"source": {"type": "pretrained", "name": "google-bert/bert-base-cased"}}
     padded = {**bert, "defaults": {"padding": "longest", "padding_side": "left"}, "default": True}
     declarations = {"bert": bert, "team/padded": padded, "forced": {**bert, "force_last_token": "[MASK]"}}
+    declarations["chat"] = {"source": {"type": "pretrained", "name": HUB_MODELS["smollm2"]}}
     return write_config(tmp_path_factory.mktemp("client"), declarations)
 
 
@@ -141,7 +142,7 @@ def test_every_native_route(server, connect):
         assert client.health() is client.ready() is True
         assert "# TYPE" in client.metrics()
     documented = {path.replace("{name}", "gpt2") for path in server.get("/openapi.json")["paths"]}
-    assert paths == {path for path in documented if not path.startswith("/compat")}
+    assert paths == {path for path in documented if not path.startswith(("/compat", "/v1"))}
 
 
 RELEASED_TYPES = """
@@ -162,6 +163,11 @@ def test_the_released_types_keep_their_names():
         (Client.decode_stream, streaming.StreamRequest, set()),
         (Client.chat, chat.ChatRequest, set()),
         (Client.count, counting.CountRequest, {"texts", "messages", *chat.ChatFields.model_fields}),
+        (Client.count_chat, counting.CountRequest, {"text", "texts", "add_special_tokens"}),
+        (Client.chat_batch, chat.BatchChatFields, set()),
+        (Client.chunk_batch, splitting.ChunkRequest, {"text"}),
+        (Client.truncate, splitting.TruncateRequest, {"messages", *chat.ChatFields.model_fields}),
+        (Client.truncate_chat, chat.ChatTruncateFields, {"max_tokens"}),
         (Client.compare, counting.CompareRequest, set()),
         (Client.chunk, splitting.ChunkRequest, {"texts"}),
         (Client.vocab, vocab.VocabQuery, set()),
@@ -270,12 +276,68 @@ def test_other_batches_are_split_too(splitting_client, roomy):
     assert splitting_client.decode_batch([]) == splitting_client.count_batch([]) == []
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"padding": True, "return_markers_mask": True, "add_generation_prompt": True},
+        {"padding": True, "truncation": True, "max_length": 40, "padding_side": "left"},
+    ],
+)
+def test_a_split_batch_of_conversations_equals_a_single_request(splitting_client, roomy, given):
+    conversations = [[{"role": "user", "content": text}] for text in TEXTS]
+    expected = roomy.post("/batch", tokenizer="chat", conversations=conversations, **given)
+    assert splitting_client.chat_batch(conversations, tokenizer="chat", **given) == expected
+    if given:
+        arrays = splitting_client.chat_arrays(conversations, tokenizer="chat", **given)
+        assert {key: array.tolist() for key, array in arrays.items()} == {
+            key: rows for key, rows in expected.items() if key not in ("tokenizer", "text")
+        }
+
+
+def test_a_split_batch_of_chunks_equals_single_calls(splitting_client, roomy):
+    given = {"max_tokens": 6, "overlap": 1, "format": "markdown", "return_input_ids": True}
+    texts = [f"# {number}\n\n{text}" for number, text in enumerate(TEXTS[:-1])]
+    expected = [roomy.post("/chunk", text=text, **given)["chunks"] for text in texts]
+    assert splitting_client.chunk_batch(texts, **given) == expected
+    assert splitting_client.chunk(texts[3], **given) == expected[3]
+    assert expected[3][0]["headings"] == ["3"]
+
+
+def test_fitting_a_chat(server, connect):
+    messages = [*MESSAGES, {"role": "assistant", "content": TEN}, {"role": "user", "content": "Again"}]
+    with connect(server.url, tokenizer="smollm2") as client:
+        whole = client.estimate_chat(messages)["count"]
+        assert whole == len(client.chat(messages, return_text=False)["input_ids"])
+        kept = client.truncate_chat(messages, whole - 1)
+    assert (kept["messages"], kept["dropped"]) == (messages[2:], [0, 1])
+
+
+def test_the_routes_of_other_protocols(server, connect):
+    with connect(server.url, tokenizer="smollm2") as client:
+        ids = client.chat(MESSAGES, add_generation_prompt=True)["input_ids"]
+        assert client.render_chat(MESSAGES, temperature=0.5)["token_ids"] == ids
+        assert client.count_anthropic(MESSAGES) == client.count_openai_chat(MESSAGES) == len(ids)
+        assert client.count_openai_response("Hi") == client.count_openai_response(MESSAGES) == len(ids)
+        assert client.count_anthropic(MESSAGES, system="No") < len(ids)
+        for chosen in ({"tokenizer": "gpt2"}, {"model": "gpt2"}):
+            rendered = client.render_completions([TEN, "Hello"], **chosen)
+            assert [each["token_ids"] for each in rendered] == [reference_ids("gpt2", TEN), [15496]]
+        assert "smollm2" in [model["id"] for model in client.models()]
+        for method in (client.render_chat, client.count_anthropic, client.count_openai_chat):
+            with pytest.raises(UnknownTokenizer, match="nobody"):
+                method(MESSAGES, model="nobody")
+            with pytest.raises(InvalidRequest, match="messages"):
+                method("Hi")
+
+
 def test_an_error_names_the_row_in_the_whole_batch(splitting_client):
     client, good = splitting_client, ["a"] * 17
     for call, param in [
         (lambda: client.decode_batch([[1]] * 17 + [[1, -1]]), "ids[17][1]"),
         (lambda: client.count_batch([*good, "[SEP]"], special_text="error"), "texts[17]"),
         (lambda: client.encode_batch([*good, "a"], [*good, "[SEP]"], special_text="error"), "text_pairs[17]"),
+        (lambda: client.chat_batch([MESSAGES] * 17 + [[{}]], tokenizer="chat"), "conversations[17][0].role"),
         (lambda: client.encode_arrays(["a"] * 6 + ["a b"] * 6, tokenizer="bert"), "padding"),
     ]:
         with pytest.raises(InvalidRequest) as caught:

@@ -126,7 +126,7 @@ class HttpSession(Session):
                 yield wait
                 attempt += 1
             elif isinstance(outcome, httpx.Response):
-                raise error_of(outcome)
+                raise error_of(outcome, compat=path.startswith("/compat/"))
             else:
                 cause = ": ".join(filter(None, [type(outcome).__name__, str(outcome)]))
                 address = self._uds or request.url.netloc.decode()

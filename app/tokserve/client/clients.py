@@ -1,4 +1,4 @@
-"""The two clients. Each method is a function of `operations`, run with blocking or with awaited I/O."""
+"""The two clients. Each method is a function of `operations` or `protocols`, run with blocking or with awaited I/O."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import anyio
 import httpx
 
-from tokserve.client import operations
+from tokserve.client import operations, protocols
 from tokserve.client.calls import HttpSession
 from tokserve.client.pins import Pins
 from tokserve.client.session import Steps, named_after
@@ -118,9 +118,14 @@ class Client:
     count = _blocking(operations.count)
     count_batch = _blocking(operations.count_batch)
     count_chat = _blocking(operations.count_chat)
+    estimate_chat = _blocking(operations.estimate_chat)
     chat = _blocking(operations.chat)
+    chat_batch = _blocking(operations.chat_batch)
+    chat_arrays = _blocking(operations.chat_arrays)
     truncate = _blocking(operations.truncate)
+    truncate_chat = _blocking(operations.truncate_chat)
     chunk = _blocking(operations.chunk)
+    chunk_batch = _blocking(operations.chunk_batch)
     compare = _blocking(operations.compare)
     vocab = _blocking(operations.vocab)
     tokens_to_ids = _blocking(operations.tokens_to_ids)
@@ -132,6 +137,12 @@ class Client:
     health = _blocking(operations.health)
     ready = _blocking(operations.ready)
     metrics = _blocking(operations.metrics)
+    render_chat = _blocking(protocols.render_chat)
+    render_completions = _blocking(protocols.render_completions)
+    models = _blocking(protocols.models)
+    count_anthropic = _blocking(protocols.count_anthropic)
+    count_openai_chat = _blocking(protocols.count_openai_chat)
+    count_openai_response = _blocking(protocols.count_openai_response)
 
 
 class AsyncClient:
@@ -174,9 +185,14 @@ class AsyncClient:
     count = _awaited(operations.count)
     count_batch = _awaited(operations.count_batch)
     count_chat = _awaited(operations.count_chat)
+    estimate_chat = _awaited(operations.estimate_chat)
     chat = _awaited(operations.chat)
+    chat_batch = _awaited(operations.chat_batch)
+    chat_arrays = _awaited(operations.chat_arrays)
     truncate = _awaited(operations.truncate)
+    truncate_chat = _awaited(operations.truncate_chat)
     chunk = _awaited(operations.chunk)
+    chunk_batch = _awaited(operations.chunk_batch)
     compare = _awaited(operations.compare)
     vocab = _awaited(operations.vocab)
     tokens_to_ids = _awaited(operations.tokens_to_ids)
@@ -188,3 +204,9 @@ class AsyncClient:
     health = _awaited(operations.health)
     ready = _awaited(operations.ready)
     metrics = _awaited(operations.metrics)
+    render_chat = _awaited(protocols.render_chat)
+    render_completions = _awaited(protocols.render_completions)
+    models = _awaited(protocols.models)
+    count_anthropic = _awaited(protocols.count_anthropic)
+    count_openai_chat = _awaited(protocols.count_openai_chat)
+    count_openai_response = _awaited(protocols.count_openai_response)

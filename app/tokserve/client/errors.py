@@ -28,7 +28,7 @@ class ResponseError(TokserveError):
         self.message = message
         self.status = status
         self.code = code
-        """Such as `unknown_id`. None if the answer is not tokserve's, but a gateway's."""
+        """Such as `unknown_id`. None in a gateway's answer, and in those of protocols that have no codes."""
         self.param = param
         """The field at fault. An index counts in the whole batch, however it was split."""
         self.request_id = request_id
@@ -79,10 +79,14 @@ _BY_STATUS = {
 }
 
 
-def error_of(response: httpx.Response) -> ResponseError:
+def error_of(response: httpx.Response, *, compat: bool = False) -> ResponseError:
+    """`compat` is for another protocol's form of error, which may have no code of ours."""
     detail = _detail(response)
     status = response.status_code
-    kind = UnknownTokenizer if detail.get("code") == "unknown_tokenizer" else _BY_STATUS.get(status, ResponseError)
+    if not isinstance(detail.get("code"), str):
+        detail = {**detail, "code": None} if compat else {}
+    unknown = (status == 404 and compat and "message" in detail) or detail.get("code") == "unknown_tokenizer"
+    kind = UnknownTokenizer if unknown else _BY_STATUS.get(status, ResponseError)
     foreign = f"The answer ({status} {response.reason_phrase}) is not tokserve's. Check the URL, and any gateway."
     request_id = response.headers.get("x-request-id")
     error = kind(detail.get("message", foreign), status, detail.get("code"), detail.get("param"), request_id)
@@ -96,4 +100,4 @@ def _detail(response: httpx.Response) -> dict[str, Any]:
         detail = response.json()["error"]
     except (ValueError, LookupError, TypeError):
         return {}
-    return detail if isinstance(detail, dict) and isinstance(detail.get("code"), str) else {}
+    return detail if isinstance(detail, dict) else {}

@@ -10,14 +10,14 @@ from tokserve.client import types
 from tokserve.client.calls import HttpSession
 from tokserve.client.errors import ConnectionFailed, ResponseError
 from tokserve.client.session import Session, Steps
-from tokserve.client.types import Ids, Messages, Side
+from tokserve.client.types import Ids, Messages, Side, Text
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
 def encode(
-    session: Session, text: str, text_pair: str | None = None, **options: Unpack[types.EncodeOptions]
+    session: Session, text: Text, text_pair: Text | None = None, **options: Unpack[types.EncodeOptions]
 ) -> Steps[types.Encoding]:
     """A text, or a pair of texts, as model input. The options are those of `transformers`."""
     return session.post("/encode", session.fields(options, text=text, text_pair=text_pair))
@@ -25,8 +25,8 @@ def encode(
 
 def encode_batch(
     session: Session,
-    texts: Iterable[str],
-    text_pairs: Iterable[str] | None = None,
+    texts: Iterable[Text],
+    text_pairs: Iterable[Text] | None = None,
     **options: Unpack[types.EncodeOptions],
 ) -> Steps[types.BatchEncoding]:
     """The fields of `encode`, each with an entry a row, for any number of texts."""
@@ -36,8 +36,8 @@ def encode_batch(
 
 def encode_arrays(
     session: Session,
-    texts: Iterable[str],
-    text_pairs: Iterable[str] | None = None,
+    texts: Iterable[Text],
+    text_pairs: Iterable[Text] | None = None,
     **options: Unpack[types.EncodeOptions],
 ) -> "Steps[dict[str, NDArray[Any]]]":
     """As `encode_batch`, in NumPy arrays of int64 or bool. The rows must be of one length, so ask for padding."""
@@ -76,9 +76,30 @@ def count_chat(session: Session, messages: Messages, **options: Unpack[types.Cha
     return session.post("/count", session.fields(options, messages=messages), only="count")
 
 
-def chat(session: Session, messages: Messages, **options: Unpack[types.ChatOptions]) -> Steps[types.Prompt]:
-    """A conversation as the tokenizer's chat template writes it, and its ids."""
+def estimate_chat(session: Session, messages: Messages, **options: Unpack[types.ChatOptions]) -> Steps[types.ChatCount]:
+    """As `count_chat`, with `estimate` for OpenAI's hosted models: whether their own count may differ."""
+    return session.post("/count", session.fields(options, messages=messages))
+
+
+def chat(session: Session, messages: Messages, **options: Unpack[types.PromptOptions]) -> Steps[types.Prompt]:
+    """A conversation as the tokenizer's chat format writes it, and its ids."""
     return session.post("/chat", session.fields(options, messages=messages))
+
+
+def chat_batch(
+    session: Session, conversations: Iterable[Messages], **options: Unpack[types.ChatBatchOptions]
+) -> Steps[types.BatchPrompt]:
+    """The fields of `chat`, each with an entry a row, for any number of conversations."""
+    batch = session.batch("/batch", session.fields(options), conversations=conversations)
+    return cast(Steps[types.BatchPrompt], batch.encoded())
+
+
+def chat_arrays(
+    session: Session, conversations: Iterable[Messages], **options: Unpack[types.ChatBatchOptions]
+) -> "Steps[dict[str, NDArray[Any]]]":
+    """As `chat_batch`, in NumPy arrays and without `text`. The rows must be of one length, so ask for padding."""
+    fields = session.fields(options, return_text=False)
+    return session.batch("/batch", fields, arrays=True, conversations=conversations).encoded()
 
 
 def truncate(
@@ -88,12 +109,27 @@ def truncate(
     return session.post("/truncate", session.fields(options, text=text, max_tokens=max_tokens, side=side))
 
 
+def truncate_chat(
+    session: Session, messages: Messages, max_tokens: int, **options: Unpack[types.ChatOptions]
+) -> Steps[types.TruncatedChat]:
+    """A conversation without as few of its oldest turns as must go for it to fit."""
+    return session.post("/truncate", session.fields(options, messages=messages, max_tokens=max_tokens))
+
+
 def chunk(
-    session: Session, text: str, max_tokens: int, *, overlap: int = 0, **options: Unpack[types.SliceOptions]
+    session: Session, text: str, max_tokens: int, *, overlap: int = 0, **options: Unpack[types.ChunkOptions]
 ) -> Steps[list[types.Chunk]]:
     """A text in slices that each fit."""
     body = session.fields(options, text=text, max_tokens=max_tokens, overlap=overlap)
     return session.post("/chunk", body, only="chunks")
+
+
+def chunk_batch(
+    session: Session, texts: Iterable[str], max_tokens: int, *, overlap: int = 0, **options: Unpack[types.ChunkOptions]
+) -> Steps[list[list[types.Chunk]]]:
+    """The chunks of each of any number of texts."""
+    fields = session.fields(options, max_tokens=max_tokens, overlap=overlap)
+    return session.batch("/chunk", fields, texts=texts).joined("chunks")
 
 
 def compare(

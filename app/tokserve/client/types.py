@@ -14,6 +14,8 @@ class Array(Protocol):
 
 
 Ids: TypeAlias = Sequence[int] | Array
+Text: TypeAlias = str | Sequence[str]
+"""With `is_split_into_words`, a list of words."""
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
 
 Side: TypeAlias = Literal["right", "left"]
@@ -21,6 +23,7 @@ SpecialText: TypeAlias = Literal["parse", "text", "error"]
 OffsetUnit: TypeAlias = Literal["char", "utf16", "byte"]
 Padding: TypeAlias = bool | Literal["longest", "max_length", "do_not_pad"]
 Truncation: TypeAlias = bool | Literal["longest_first", "only_first", "only_second", "do_not_truncate"]
+TextFormat: TypeAlias = Literal["text", "markdown", "code"]
 UnknownIds: TypeAlias = Literal["error", "skip", "unk"]
 
 
@@ -44,6 +47,15 @@ class SliceOptions(TypedDict, total=False):
     special_text: SpecialText | None
     add_special_tokens: bool | None
     offset_unit: OffsetUnit | None
+
+
+class ChunkOptions(TypedDict, total=False):
+    tokenizer: str | None
+    special_text: SpecialText | None
+    add_special_tokens: bool | None
+    offset_unit: OffsetUnit | None
+    format: TextFormat | None
+    return_input_ids: bool | None
 
 
 class EncodeOptions(TypedDict, total=False):
@@ -83,6 +95,61 @@ class ChatOptions(TypedDict, total=False):
     continue_final_message: bool | str | None
     chat_template: str | None
     chat_template_kwargs: Mapping[str, Any] | None
+    reasoning_effort: str | None
+    tool_choice: str | Mapping[str, Any] | None
+    prepare: Literal["auto", "vllm", "sglang"] | None
+
+
+class PromptOptions(TypedDict, total=False):
+    tokenizer: str | None
+    special_text: SpecialText | None
+    tools: Sequence[Mapping[str, Any]] | None
+    documents: Sequence[Mapping[str, Any]] | None
+    add_generation_prompt: bool | None
+    continue_final_message: bool | str | None
+    chat_template: str | None
+    chat_template_kwargs: Mapping[str, Any] | None
+    reasoning_effort: str | None
+    tool_choice: str | Mapping[str, Any] | None
+    prepare: Literal["auto", "vllm", "sglang"] | None
+    return_text: bool | None
+    return_assistant_tokens_mask: bool | None
+    return_markers_mask: bool | None
+    offset_unit: OffsetUnit | None
+    return_offsets_mapping: bool | None
+
+
+class ChatBatchOptions(TypedDict, total=False):
+    tokenizer: str | None
+    special_text: SpecialText | None
+    add_special_tokens: bool | None
+    offset_unit: OffsetUnit | None
+    padding: Padding | None
+    truncation: Truncation | None
+    max_length: int | None
+    pad_to_multiple_of: int | None
+    padding_side: Side | None
+    truncation_side: Side | None
+    pad_token: str | None
+    return_overflowing_tokens: bool | None
+    stride: int | None
+    return_attention_mask: bool | None
+    return_tokens: bool | None
+    return_token_type_ids: bool | None
+    return_special_tokens_mask: bool | None
+    return_offsets_mapping: bool | None
+    tools: Sequence[Mapping[str, Any]] | None
+    documents: Sequence[Mapping[str, Any]] | None
+    add_generation_prompt: bool | None
+    continue_final_message: bool | str | None
+    chat_template: str | None
+    chat_template_kwargs: Mapping[str, Any] | None
+    reasoning_effort: str | None
+    tool_choice: str | Mapping[str, Any] | None
+    prepare: Literal["auto", "vllm", "sglang"] | None
+    return_text: bool | None
+    return_assistant_tokens_mask: bool | None
+    return_markers_mask: bool | None
 
 
 class VocabOptions(TypedDict, total=False):
@@ -136,6 +203,41 @@ class Prompt(TypedDict):
     text: str
     input_ids: list[int]
     count: int
+    assistant_masks: NotRequired[list[int]]
+    markers_mask: NotRequired[list[int]]
+    offset_mapping: NotRequired[list[list[int]]]
+
+
+class BatchPrompt(TypedDict):
+    tokenizer: str
+    text: NotRequired[list[str]]
+    input_ids: list[list[int]]
+    count: list[int]
+    truncated: list[bool]
+    untruncated_count: NotRequired[list[int]]
+    attention_mask: NotRequired[list[list[int]]]
+    assistant_masks: NotRequired[list[list[int]]]
+    markers_mask: NotRequired[list[list[int]]]
+    tokens: NotRequired[list[list[str]]]
+    token_type_ids: NotRequired[list[list[int]]]
+    special_tokens_mask: NotRequired[list[list[int]]]
+    offset_mapping: NotRequired[list[list[list[int]]]]
+    overflow_to_sample_mapping: NotRequired[list[int]]
+
+
+class ChatCount(TypedDict):
+    tokenizer: str
+    count: int
+    estimate: NotRequired[bool]
+
+
+class TruncatedChat(TypedDict):
+    tokenizer: str
+    messages: list[dict[str, Any]]
+    dropped: list[int]
+    count: int
+    truncated: bool
+    estimate: NotRequired[bool]
 
 
 class Chunk(TypedDict):
@@ -143,6 +245,8 @@ class Chunk(TypedDict):
     start: int
     end: int
     count: int
+    input_ids: NotRequired[list[int]]
+    headings: NotRequired[list[str]]
 
 
 class Truncated(TypedDict):
@@ -222,6 +326,7 @@ class Limits(TypedDict):
     queue_timeout: float
     body_timeout: float
     load_timeout: float
+    max_header_bytes: int
 
 
 class Info(TypedDict):
@@ -229,3 +334,15 @@ class Info(TypedDict):
     default_tokenizer: str | None
     workers: int
     limits: Limits
+
+
+class Rendered(TypedDict):
+    request_id: str
+    token_ids: list[int]
+    token_offsets: list[list[int]] | None
+    features: None
+    sampling_params: dict[str, Any]
+    model: str | None
+    stream: bool
+    cache_salt: str | None
+    priority: int
