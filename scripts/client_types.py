@@ -107,7 +107,7 @@ def _spell(kind, containers, aliases=ALIASES):
             return name if kind == alias else f"{name} | None"
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Literal:
-        return f"Literal[{', '.join(map(repr, arguments))}]"
+        return f"Literal[{', '.join(sorted(map(repr, arguments)))}]"
     if origin is Annotated:
         return _spell(arguments[0], containers, aliases)
     if origin is not None:

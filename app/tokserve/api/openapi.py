@@ -78,6 +78,8 @@ def _suit_generators(node: Any) -> None:
             node["format"] = "int64"
         if "oneOf" in node:  # generated code would have to show that the other branches do not match
             node["anyOf"] = node.pop("oneOf")
+        if isinstance(node.get("enum"), list):  # `typing` keeps the order of whichever module wrote these values first
+            node["enum"] = sorted(node["enum"], key=str)
         for field in node.get("properties", {}).values():
             if isinstance(field, dict) and field.get("type") == "null":  # Go has no such type
                 field.update(type=["string", "null"], enum=[None])

@@ -18,12 +18,12 @@ Text: TypeAlias = str | Sequence[str]
 """With `is_split_into_words`, a list of words."""
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
 
-Side: TypeAlias = Literal["right", "left"]
-SpecialText: TypeAlias = Literal["parse", "text", "error"]
-OffsetUnit: TypeAlias = Literal["char", "utf16", "byte"]
-Padding: TypeAlias = bool | Literal["longest", "max_length", "do_not_pad"]
-Truncation: TypeAlias = bool | Literal["longest_first", "only_first", "only_second", "do_not_truncate"]
-TextFormat: TypeAlias = Literal["text", "markdown", "code"]
+Side: TypeAlias = Literal["left", "right"]
+SpecialText: TypeAlias = Literal["error", "parse", "text"]
+OffsetUnit: TypeAlias = Literal["byte", "char", "utf16"]
+Padding: TypeAlias = bool | Literal["do_not_pad", "longest", "max_length"]
+Truncation: TypeAlias = bool | Literal["do_not_truncate", "longest_first", "only_first", "only_second"]
+TextFormat: TypeAlias = Literal["code", "markdown", "text"]
 UnknownIds: TypeAlias = Literal["error", "skip", "unk"]
 
 
@@ -97,7 +97,7 @@ class ChatOptions(TypedDict, total=False):
     chat_template_kwargs: Mapping[str, Any] | None
     reasoning_effort: str | None
     tool_choice: str | Mapping[str, Any] | None
-    prepare: Literal["auto", "vllm", "sglang"] | None
+    prepare: Literal["auto", "sglang", "vllm"] | None
 
 
 class PromptOptions(TypedDict, total=False):
@@ -111,7 +111,7 @@ class PromptOptions(TypedDict, total=False):
     chat_template_kwargs: Mapping[str, Any] | None
     reasoning_effort: str | None
     tool_choice: str | Mapping[str, Any] | None
-    prepare: Literal["auto", "vllm", "sglang"] | None
+    prepare: Literal["auto", "sglang", "vllm"] | None
     return_text: bool | None
     return_assistant_tokens_mask: bool | None
     return_markers_mask: bool | None
@@ -146,7 +146,7 @@ class ChatBatchOptions(TypedDict, total=False):
     chat_template_kwargs: Mapping[str, Any] | None
     reasoning_effort: str | None
     tool_choice: str | Mapping[str, Any] | None
-    prepare: Literal["auto", "vllm", "sglang"] | None
+    prepare: Literal["auto", "sglang", "vllm"] | None
     return_text: bool | None
     return_assistant_tokens_mask: bool | None
     return_markers_mask: bool | None
@@ -285,7 +285,7 @@ class TokenizerSummary(TypedDict):
     name: str
     aliases: list[str]
     description: str
-    state: Literal["unloaded", "loading", "loaded", "failed"]
+    state: Literal["failed", "loaded", "loading", "unloaded"]
     default: bool
 
 
@@ -298,7 +298,7 @@ class TokenizerDetails(TypedDict):
     name: str
     aliases: list[str]
     description: str
-    state: Literal["unloaded", "loading", "loaded", "failed"]
+    state: Literal["failed", "loaded", "loading", "unloaded"]
     default: bool
     tokenizer: str
     base_size: int
