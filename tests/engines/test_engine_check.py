@@ -8,7 +8,7 @@ import tiktoken
 
 from tests.support.library import Library
 from tests.support.models import HUB_MODELS, reference_ids
-from tokserve.engines.engine import _contained
+from tokserve.engines.faults import contained
 from tokserve.engines.sections import has_seams, section_bounds
 from tokserve.errors import RequestError
 
@@ -31,6 +31,9 @@ def serve_with(monkeypatch, tmp_path, tamper):
 
         def encode_batch_flat(self, texts, *flags):
             return self.inner.encode_batch_flat([tamper(text) for text in texts], *flags)
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
 
     monkeypatch.setattr(fastokens, "Tokenizer", Tampered)
     return Library.of(tmp_path, source=GPT2)
@@ -66,7 +69,7 @@ def test_what_a_fast_engine_cannot_do_goes_to_the_reference(monkeypatch, tmp_pat
 
 def test_a_rust_panic_is_a_refusal():
     with pytest.raises(RequestError) as caught:
-        _contained(panic)
+        contained(panic)
     assert caught.value.code == "invalid_request"
 
 

@@ -23,6 +23,8 @@ FAST_ENGINES = {
     "bert-base-cased": "nanotoken",
     "bert-base-uncased": "nanotoken",
     "minilm": "nanotoken",
+    "xlm-roberta-base": "word-cache",
+    "t5-small": "word-cache",
 }
 NAMES = [*HUB_MODELS, *ENCODINGS]
 

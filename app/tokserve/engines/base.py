@@ -1,12 +1,25 @@
 """What tokserve asks of a tokenizer library."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tokserve.core.rows import Ids, Rows, Spans
 from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
+
+if TYPE_CHECKING:
+    from tokserve.engines.added import AddedFinder
+
+Pieces: TypeAlias = Sequence[str | int]
+"""One text, in which the integers are added tokens, and the strings are searched for ordinary added tokens only."""
+
+_DEEPEST_GROUP = 40
 
 
 class Encoder(Protocol):
@@ -15,9 +28,6 @@ class Encoder(Protocol):
     seconds_per_byte: float
     seconds_per_text: float
 
-    def encode(self, texts: list[str], parse_special: bool) -> Rows:
-        """The ids of each text, with nothing added. Special-token text is a control id only with `parse_special`."""
-
     def memory(self, texts: list[str]) -> int:
         """The most bytes that encoding these texts can take."""
 
@@ -25,17 +35,75 @@ class Encoder(Protocol):
         """What `memory` gives for `size` bytes of ordinary text."""
 
 
+class CacheUse(NamedTuple):
+    """The bytes that a cache holds, and how much text it has and has not had an answer for."""
+
+    size: int = 0
+    hit: int = 0
+    missed: int = 0
+
+
+class FastEncoder(Encoder, Protocol):
+    def encode(self, texts: list[str], parse_special: bool) -> Rows:
+        """As the reference's."""
+
+    def encode_ordinary(self, text: str) -> Ids | None:
+        """The ids with no added token matched. None if it cannot do that."""
+
+    def avoids(self, text: str) -> bool:
+        """Whether it is known to be wrong on texts like this one."""
+
+    def may_avoid(self, body: bytes) -> bool:
+        """Whether this JSON may hold such a text. It takes next to no time."""
+
+    def start_cache(self, max_bytes: int) -> None:
+        """Begins with an empty cache of this size."""
+
+    def cache_use(self) -> CacheUse: ...
+
+
+class Recipe(NamedTuple):
+    """How to build a fast encoder, which is then unchecked."""
+
+    build: Callable[[], FastEncoder]
+    """Can be pickled, unless the encoder calls the reference."""
+    memory: int
+    """The most bytes that building it takes."""
+
+
+class Unavailable(Exception):
+    """There is a fast engine of this kind, but not here. The message says why."""
+
+
 class Reference(Encoder, Protocol):
     """The library whose answers define "right" for a tokenizer."""
 
     byte_level: bool
     """Whether decoded text is just the tokens' bytes, joined."""
+    has_words: bool
+    """Whether it splits text into words, and can say which word a token is from."""
+    unusual: re.Pattern[str] | None
+    """The texts on which it differs from the tokenizer that its fast encoder runs."""
+    delay: float
+    """The seconds that any call may have to wait."""
+
+    def encode(self, texts: list[str], parse_special: bool) -> Rows:
+        """The ids of each text, with nothing added. Special-token text is a control id only with `parse_special`."""
 
     def locate(self, texts: list[str], parse_special: bool) -> tuple[Rows, Spans]:
         """As `encode`, with each token's span in the code points of its text."""
 
-    def encode_marked(self, pieces: Sequence[str | int]) -> Ids:
-        """One text, in which the integers are matched special tokens and the strings are ordinary text."""
+    def word_ids(self, texts: list[str], parse_special: bool) -> NDArray[np.int32]:
+        """For each id that `encode` gives, the number of its word in its text."""
+
+    def locate_marked(self, pieces: Pieces, as_text: frozenset[int]) -> tuple[Ids, Spans]:
+        """The added tokens of `as_text` are not looked for. In the spans, an integer counts as its token's text."""
+
+    def encode_marked(self, pieces: Pieces, as_text: frozenset[int]) -> Ids:
+        """The ids of `locate_marked`."""
+
+    def marked_finder(self) -> "AddedFinder | None":
+        """Cuts pieces as `encode_marked` does, if that takes no normalizer."""
 
     def decode(self, ids: Ids) -> str:
         """The text of known ids, special ones included."""
@@ -49,8 +117,8 @@ class Reference(Encoder, Protocol):
     def identity(self) -> bytes:
         """A digest of everything that decides what `encode` returns."""
 
-    def fast_encoder(self) -> Encoder | None:
-        """An unchecked, faster encoder for the same tokenizer. None if there is none of its kind."""
+    def fast_encoder(self) -> Recipe | None:
+        """For a faster encoder of the same tokenizer. None if there is none of its kind."""
 
 
 class Model(Protocol):
@@ -69,4 +137,17 @@ class Model(Protocol):
 
 def any_of(texts: Iterable[str]) -> re.Pattern[str]:
     """A pattern that captures the leftmost, then longest, of these texts. With none, it never matches."""
-    return re.compile("(" + ("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)") + ")")
+    ordered = sorted(set(texts))
+    return re.compile(f"({_branches(ordered, 0) if ordered else '(?!)'})")
+
+
+def _branches(texts: list[str], depth: int) -> str:
+    """Sorted texts as a tree of their common beginnings: `re` would try thousands of alternatives one by one."""
+    if len(texts) == 1 or depth == _DEEPEST_GROUP:
+        return "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
+    branches = []
+    for _, group in groupby(filter(None, texts), key=lambda text: text[0]):
+        shared = os.path.commonprefix(alike := list(group))  # noqa: RUF071  (these are no paths)
+        rest = _branches([text[len(shared) :] for text in alike], depth + 1)
+        branches.append(re.escape(shared) + (f"(?:{rest})" if rest else ""))
+    return "|".join(branches if texts[0] else [*branches, ""])

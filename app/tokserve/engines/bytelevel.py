@@ -1,4 +1,4 @@
-"""Byte-level vocabularies, in which decoding and offsets need only a table of each token's bytes."""
+"""Vocabularies whose tokens spell the text, so that decoding and offsets need only a table of each token's bytes."""
 
 import numpy as np
 
@@ -33,10 +33,11 @@ def read_spelling(token: str) -> bytes:
 
 class ByteTable:
     def __init__(self, reference: Reference, vocabulary: Vocabulary) -> None:
-        pieces = [
-            (reference.token_bytes(token_id) or b"") if known else b""
-            for token_id, known in enumerate(vocabulary.known.tolist())
-        ]
+        def piece(token_id: int, token: str) -> bytes:
+            data = reference.token_bytes(token_id)
+            return token.replace("▁", " ").encode() if data is None else data
+
+        pieces = [b"" if token is None else piece(index, token) for index, token in enumerate(vocabulary.tokens)]
         self._sizes = np.fromiter(map(len, pieces), np.int32, len(pieces))
         self._pieces = np.array(pieces, object)
 

@@ -1,64 +1,90 @@
 """One tokenizer's engine: the reference, and the shortcuts that proved equal to it at load."""
 
-import logging
-import random
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from itertools import compress
+from operator import not_
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tokserve.core.rows import Ids, Rows, Spans, as_ids
+from tokserve.core.offsets import utf8_size
+from tokserve.core.rows import Ids, Rows, Spans
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.cost import Budget, Cost
-from tokserve.engines.base import Encoder, Reference
-from tokserve.engines.bytelevel import ByteTable
-from tokserve.engines.probes import probe_texts
-from tokserve.errors import Code, RequestError, is_panic, quote
-from tokserve.logs import describe_fault, log
+from tokserve.engines.base import CacheUse, Encoder, FastEncoder, Pieces, Reference
+from tokserve.engines.faults import contained, note_fault
+from tokserve.engines.shortcuts import Shortcuts, encode_in_parts, needs_reference
 
-T = TypeVar("T")
-
-_SAMPLED_TOKENS = 1500
+_SHORT = 2**13
+"""A text of this many characters takes little memory and time, whatever it holds."""
+_LONG_WORD = 2**10
+_LONG_WORD_SECONDS_PER_BYTE = 100e-9
+_RUN_OF_SPACES = b" " * 64
 
 
 class Engine:
     """Checks each call's memory, picks the quickest way that is known to be right, and contains library faults."""
 
-    def __init__(self, reference: Reference, vocabulary: Vocabulary, *, shortcuts: bool = True) -> None:
+    def __init__(self, reference: Reference, vocabulary: Vocabulary, shortcuts: Shortcuts) -> None:
         self.reference = reference
-        self._encoder: Encoder = reference
-        self._decode_table: ByteTable | None = None
-        self._span_table: ByteTable | None = None
-        self.note: str | None = "The YAML says `engine: reference`."
-        """Why no fast engine encodes; None when one does."""
-        self.rejected = False
-        """Whether there is a fast engine for this kind of tokenizer, and it failed the check."""
-        if shortcuts:
-            self._adopt_shortcuts(vocabulary)
+        self.identity = reference.identity()
+        self._vocabulary = vocabulary
+        self._fast = shortcuts.fast
+        self._encoder: Encoder = shortcuts.fast or reference
+        self._finder = shortcuts.finder
+        self._decode_table = shortcuts.decode_table
+        self._span_table = shortcuts.span_table
+        self.name = self._encoder.name
+        self.note = shortcuts.note
+        self.rejected = shortcuts.rejected
 
-    @property
-    def name(self) -> str:
-        return self._encoder.name
+    def cache_use(self) -> CacheUse:
+        return self._fast.cache_use() if self._fast else CacheUse()
 
     def encoding_cost(self, size: int, texts: int, offsets: bool) -> Cost:
         """For `size` bytes of ordinary text."""
         encoder = self.reference if offsets and not self._span_table else self._encoder
-        seconds = size * (encoder.seconds_per_byte + 30e-9 * offsets) + texts * encoder.seconds_per_text
+        seconds = size * encoder.seconds_per_byte + texts * encoder.seconds_per_text
+        if offsets:  # only the ids can tell whether the table will do
+            seconds += size * 30e-9 + self.reference.delay
         return Cost(encoder.usual_memory(size), seconds)
+
+    def reference_cost(self, size: int, texts: int) -> Cost:
+        """For what only the reference can do, such as word ids."""
+        reference = self.reference
+        seconds = reference.delay + size * reference.seconds_per_byte + texts * reference.seconds_per_text
+        return Cost(reference.usual_memory(size), seconds)
+
+    def extra_seconds(self, body: bytes) -> float:
+        """What the texts in a request's JSON may take beyond `encoding_cost`, from a quick look at it."""
+        if (fast := self._fast) is None:
+            return 0.0
+        size, reference = len(body), self.reference
+        if fast.may_avoid(body) or (size > _SHORT and reference.unusual):
+            return reference.delay + size * reference.seconds_per_byte
+        if size <= _SHORT:
+            return 0.0
+        step = max(_SHORT, size // 32)
+        in_long_words = sum(
+            body.find(b" ", start, start + _LONG_WORD) < 0 or body.startswith(_RUN_OF_SPACES, start)
+            for start in range(_SHORT // 2, size - _LONG_WORD, step)
+        )
+        return in_long_words * step * _LONG_WORD_SECONDS_PER_BYTE
 
     def decoding_cost(self, ids: int) -> Cost:
         return Cost(224 * ids, (80e-9 if self._decode_table else 1e-6) * ids)
 
     def encode(self, texts: list[str], parse_special: bool, budget: Budget) -> Rows:
-        encoder = self._encoder
-        if encoder is not self.reference:
-            budget.check_memory(encoder.memory(texts))
+        if fast := self._fast:
+            text = "\n".join(texts)
+            if len(text) > _SHORT:
+                budget.check_memory(fast.memory(texts))
             try:
-                return _contained(encoder.encode, texts, parse_special)
-            except RequestError:
-                pass  # what the fast engine cannot do goes to the reference
-        budget.check_memory(self.reference.memory(texts))
-        return _contained(self.reference.encode, texts, parse_special)
+                if not (fast.avoids(text) or self.reference.unusual):
+                    return fast.encode(texts, parse_special)
+                return self._encode_by_either(fast, texts, parse_special, budget)
+            except BaseException as error:
+                note_fault(error)  # what the fast engine cannot do goes to the reference
+        return self._encode_by_reference(texts, parse_special, budget)
 
     def locate(self, texts: list[str], parse_special: bool, budget: Budget) -> tuple[Rows, Spans]:
         """Ids, with each token's span in the code points of its text."""
@@ -67,84 +93,53 @@ class Engine:
             if (spans := self._span_table.spans(texts, rows)) is not None:
                 return rows, spans
         budget.check_memory(self.reference.memory(texts))
-        return _contained(self.reference.locate, texts, parse_special)
+        return contained(self.reference.locate, texts, parse_special)
 
-    def encode_marked(self, pieces: Sequence[str | int], budget: Budget) -> Ids:
-        """One text, in which the integers are matched special tokens and the strings are ordinary text."""
-        text = "".join(piece if isinstance(piece, str) else "-" * 40 for piece in pieces)
+    def word_ids(self, texts: list[str], parse_special: bool, budget: Budget) -> NDArray[np.int32]:
+        # A text is not cut into sections here, since each would count its words from 0.
+        longest = utf8_size([max(texts, key=len, default="")])
+        budget.check_memory(max(self.reference.memory(texts), 800 * longest))
+        return contained(self.reference.word_ids, texts, parse_special)
+
+    def encode_marked(self, pieces: Pieces, budget: Budget, as_text: frozenset[int] = frozenset()) -> Ids:
+        """The integers are matched added tokens. In the strings, special tokens and those of `as_text` are text."""
+        text = _at_most(pieces)
+        if self._fast and self._finder:
+            budget.check_memory(self._fast.memory([text]) + 400 * len(pieces))
+            try:
+                if (ids := encode_in_parts(pieces, as_text, self._finder, self._fast, self.reference)) is not None:
+                    return ids
+            except BaseException as error:
+                note_fault(error)
         budget.check_memory(self.reference.memory([text]))
-        return _contained(self.reference.encode_marked, pieces)
+        return contained(self.reference.encode_marked, pieces, as_text)
+
+    def locate_marked(self, pieces: Pieces, budget: Budget, as_text: frozenset[int] = frozenset()) -> tuple[Ids, Spans]:
+        """As `encode_marked`, with spans in the text in which each integer is its token's spelling."""
+        if self._span_table:
+            text = "".join(piece if isinstance(piece, str) else self._vocabulary.tokens[piece] for piece in pieces)
+            ids = self.encode_marked(pieces, budget, as_text)
+            if (spans := self._span_table.spans([text], Rows.of([ids]))) is not None:
+                return ids, spans
+        budget.check_memory(self.reference.memory([_at_most(pieces)]))
+        return contained(self.reference.locate_marked, pieces, as_text)
 
     def decode(self, ids: Ids) -> str:
-        return self._decode_table.decode(ids) if self._decode_table else _contained(self.reference.decode, ids)
+        return self._decode_table.decode(ids) if self._decode_table else contained(self.reference.decode, ids)
 
-    def _adopt_shortcuts(self, vocabulary: Vocabulary) -> None:
-        reference = self.reference
-        known = np.flatnonzero(vocabulary.known).tolist()
-        sample = as_ids(random.Random(0).choices(known, k=_SAMPLED_TOKENS))
-        texts = probe_texts(vocabulary, reference.decode(sample))
-        try:
-            expected = {mode: _contained(reference.locate, texts, mode) for mode in (True, False)}
-        except RequestError:
-            self.note = "The reference cannot encode every probe text, so no fast engine could be checked."
-            return
-        self.note = self._adopt_fast_encoder(texts, {mode: rows for mode, (rows, _) in expected.items()})
-        if reference.byte_level:
-            table = ByteTable(reference, vocabulary)
-            added = as_ids([token.id for token in vocabulary.added])
-            if all(table.decode(ids) == reference.decode(ids) for ids in (sample, added, expected[True][0].values)):
-                self._decode_table = table
-            if all(_same_spans(table, texts, rows, spans) for rows, spans in expected.values()):
-                self._span_table = table
+    def _encode_by_either(self, fast: FastEncoder, texts: list[str], parse_special: bool, budget: Budget) -> Rows:
+        hard = [needs_reference(text, fast, self.reference) for text in texts]
+        if not any(hard):
+            return fast.encode(texts, parse_special)
+        right = iter(self._encode_by_reference(list(compress(texts, hard)), parse_special, budget))
+        quick = iter(fast.encode(list(compress(texts, map(not_, hard))), parse_special))
+        return Rows.of([next(right if is_hard else quick) for is_hard in hard])
 
-    def _adopt_fast_encoder(self, texts: list[str], expected: dict[bool, Rows]) -> str | None:
-        """Returns why the reference must go on encoding, if it must."""
-        try:
-            candidate = self.reference.fast_encoder()
-            if candidate is None:
-                return "There is no fast engine for this kind of tokenizer."
-            problem = _first_difference(candidate, texts, expected)
-        except BaseException as error:
-            if not _is_library_fault(error):
-                raise
-            problem = f"The fast engine cannot run this tokenizer: {str(error)[:200]}"
-        if problem is None and candidate:
-            self._encoder = candidate
-        self.rejected = problem is not None
-        return problem
+    def _encode_by_reference(self, texts: list[str], parse_special: bool, budget: Budget) -> Rows:
+        budget.check_memory(self.reference.memory(texts))
+        return contained(self.reference.encode, texts, parse_special)
 
 
-def _first_difference(candidate: Encoder, texts: list[str], expected: dict[bool, Rows]) -> str | None:
-    for parse_special, rows in expected.items():
-        for text, want, got in zip(texts, rows, candidate.encode(texts, parse_special), strict=True):
-            if not np.array_equal(want, got):
-                return f"{candidate.name} gave other ids than the reference for the probe {quote(text)}."
-    return None
-
-
-def _same_spans(table: ByteTable, texts: list[str], rows: Rows, spans: Spans) -> bool:
-    """Whether the table is right wherever it gives an answer."""
-    for row, (text, want) in enumerate(zip(texts, rows.with_values(spans), strict=True)):
-        got = table.spans([text], rows.section(row, row + 1))
-        if got is not None and not np.array_equal(want, got):
-            return False
-    return True
-
-
-def _is_library_fault(error: BaseException) -> bool:
-    return isinstance(error, Exception) or is_panic(error)
-
-
-def _contained(call: Callable[..., T], *arguments: object) -> T:
-    """Call into a tokenizer library, whose errors and panics become a refusal of this one input."""
-    try:
-        return call(*arguments)
-    except BaseException as error:
-        if not _is_library_fault(error) or isinstance(error, MemoryError):  # that one is no fault of the input
-            raise
-        log(logging.WARNING, "A tokenizer library failed on an input", **describe_fault(error))
-        message = (
-            "The tokenizer library failed on this input. The usual causes are a very long run of one character, "
-            "and text outside a vocabulary that has no unknown token. Split or clean the text."
-        )
-        raise RequestError(Code.INVALID_REQUEST, message) from None
+def _at_most(pieces: Pieces) -> str:
+    """A text that takes as much memory as these pieces."""
+    return "".join(piece if isinstance(piece, str) else "-" * 40 for piece in pieces)

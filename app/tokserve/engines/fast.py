@@ -1,44 +1,97 @@
-"""The fast encoders: `fastokens` for BPE and tiktoken, `nanotoken` for WordPiece."""
+"""The fast encoders: `fastokens` for BPE and rank files, `nanotoken` for WordPiece."""
 
 import json
 import tempfile
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import fastokens
-import nanotoken
 import numpy as np
 
 from tokserve.core.offsets import utf8_size
-from tokserve.core.rows import Rows
+from tokserve.core.rows import Ids, Rows, as_ids
 from tokserve.core.vocabulary import AddedToken
+from tokserve.engines.base import CacheUse, Recipe, Unavailable
+from tokserve.engines.merges import as_pipeline
 from tokserve.engines.sections import SECTION, section_bounds
+
+NormalForm: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
 
 # Only under these names does fastokens use its hand-written splitter, which is six times faster than the regex.
 _TIKTOKEN_PRESETS = {"cl100k_base": "cl100k_base", "o200k_base": "o200k_base", "o200k_harmony": "o200k_base"}
 _NANOTOKEN_CACHE_ENTRIES = 2**17
-
-MODEL_KINDS = ("BPE", "WordPiece")
+_ID, _BOUND = np.dtype(np.uint32), np.dtype(np.int64)
+# `encode_ordinary` holds the GIL.
+_LONGEST_ORDINARY = 2**20
+# Besides its tables, an instance has a cache of words, of a fixed size.
+_FIXED_MEMORY = 48 * 2**20
 
 
 class Fastokens:
+    """`public_ids` maps the library's ids to the tokenizer's. Text that is not in each of `forms` is avoided."""
+
     name = "fastokens"
-    seconds_per_byte = 8e-9
     seconds_per_text = 1e-6
 
-    def __init__(self, parsing: Any, literal: Any) -> None:
+    def __init__(
+        self,
+        parsing: Any,
+        literal: Any,
+        *,
+        byte_level: bool = True,
+        public_ids: Ids | None = None,
+        forms: Sequence[NormalForm] = (),
+    ) -> None:
+        self.seconds_per_byte = 5e-9 if byte_level else 50e-9
         self._parsing = parsing
         self._literal = literal
+        self._instances = [parsing] if literal is parsing else [parsing, literal]
+        self._public_ids = public_ids
+        self._forms = forms
 
     def encode(self, texts: list[str], parse_special: bool) -> Rows:
-        # The flat batch call is the only one that releases the GIL.
+        # The flat batch call is the only one that releases the GIL. It is also the quickest for one short text.
         if parse_special:
-            ids, bounds = self._parsing.encode_batch_flat(texts)
+            data, bounds = self._parsing.encode_batch_flat(texts)
         else:
-            ids, bounds = self._literal.encode_batch_flat(texts, False, self._literal is self._parsing)
-        return Rows(np.frombuffer(ids, np.uint32), np.frombuffer(bounds, np.int64))
+            data, bounds = self._literal.encode_batch_flat(texts, False, self._literal is self._parsing)
+        ids = np.frombuffer(data, _ID)
+        return Rows(ids if self._public_ids is None else self._public_ids.take(ids), np.frombuffer(bounds, _BOUND))
+
+    def encode_ordinary(self, text: str) -> Ids | None:
+        if len(text) > _LONGEST_ORDINARY:
+            return None
+        ids = as_ids(self._parsing.encode_ordinary(text).ids)
+        return ids if self._public_ids is None else self._public_ids.take(ids)
+
+    def avoids(self, text: str) -> bool:
+        if text.isascii():
+            return False
+        # To a regex, (?i:'s) matches the long s too. The hand-written splitters know only ASCII's cases.
+        if "ſ" in text and "'" in text:
+            return True
+        return bool(self._forms) and not all(unicodedata.is_normalized(form, text) for form in self._forms)
+
+    def may_avoid(self, body: bytes) -> bool:
+        # A search for one byte is many times quicker than one for several.
+        escapes = b"\\" in body
+        if self._forms:
+            return not body.isascii() or (escapes and b"\\u" in body)
+        if b"\xbf" in body and b"\xc5\xbf" in body:
+            return True
+        return escapes and b"\\u017" in body and (b"\\u017f" in body or b"\\u017F" in body)
+
+    def start_cache(self, max_bytes: int) -> None:
+        for instance in self._instances:
+            instance.enable_segment_cache(max_bytes // len(self._instances))
+
+    def cache_use(self) -> CacheUse:
+        stats = [found for instance in self._instances if (found := instance.segment_cache_stats())]
+        return CacheUse(*(sum(found[key] for found in stats) for key in ("bytes", "hit_bytes", "miss_bytes")))
 
     def memory(self, texts: list[str]) -> int:
         size = utf8_size(texts)
@@ -57,14 +110,34 @@ class Nanotoken:
     seconds_per_byte = 20e-9
     seconds_per_text = 1e-6
 
-    def __init__(self, document: Callable[[Sequence[AddedToken]], str], matched: Sequence[AddedToken]) -> None:
+    def __init__(self, pipeline: str, matched: Sequence[AddedToken]) -> None:
+        try:
+            import nanotoken
+        except ImportError:
+            message = "The fast engine for WordPiece is not installed. Add it with `pip install '.[wordpiece]'`."
+            raise Unavailable(message) from None
         nanotoken.set_cache_entries(_NANOTOKEN_CACHE_ENTRIES)
-        self._parsing = nanotoken.WordPieceTokenizer.from_json(document(matched))
-        self._literal = nanotoken.WordPieceTokenizer.from_json(document(_ordinary(matched)))
+        self._parsing = nanotoken.WordPieceTokenizer.from_json(_document(pipeline, matched))
+        self._literal = nanotoken.WordPieceTokenizer.from_json(_document(pipeline, _ordinary(matched)))
 
     def encode(self, texts: list[str], parse_special: bool) -> Rows:
         tokenizer = self._parsing if parse_special else self._literal
         return Rows(*tokenizer.encode_batch(texts, add_special_tokens=False, parallel=False))
+
+    def encode_ordinary(self, text: str) -> None:
+        return None
+
+    def avoids(self, text: str) -> bool:
+        return False
+
+    def may_avoid(self, body: bytes) -> bool:
+        return False
+
+    def start_cache(self, max_bytes: int) -> None:
+        """Its cache of words is of a fixed size."""
+
+    def cache_use(self) -> CacheUse:
+        return CacheUse()
 
     def memory(self, texts: list[str]) -> int:
         return self.usual_memory(utf8_size(texts))
@@ -73,35 +146,71 @@ class Nanotoken:
         return 32 * size
 
 
-def for_document(pipeline: str, kind: str, matched: Sequence[AddedToken]) -> Fastokens | Nanotoken:
-    """The fast encoder for a tokenizer.json that has no added tokens and no post-processor."""
-
-    def document(tokens: Sequence[AddedToken]) -> str:
-        flags = ("id", "special", "lstrip", "rstrip", "single_word", "normalized")
-        entries = [{"content": token.text, **{flag: getattr(token, flag) for flag in flags}} for token in tokens]
-        # Spliced, because parsing the vocabulary just to write it again would slow every start.
-        return pipeline.replace('"added_tokens":[]', f'"added_tokens":{json.dumps(entries)}', 1)
-
-    if kind == "BPE":
-        tokenizer = fastokens.Tokenizer.from_json_str(document(matched))
-        return Fastokens(tokenizer, tokenizer)
-    return Nanotoken(document, matched)
+def for_bpe(pipeline: str, matched: Sequence[AddedToken], *, byte_level: bool) -> Recipe:
+    """`pipeline` is a tokenizer.json that has no added tokens and no post-processor."""
+    document = _document(pipeline, matched)
+    return Recipe(partial(_from_document, document, byte_level), _FIXED_MEMORY + 45 * len(document))
 
 
-def for_ranks(rank_file: bytes, pattern: str, encoding: str | None, matched: Sequence[AddedToken]) -> Fastokens:
-    """The fast encoder for a tiktoken rank file. `encoding` is its name, if the pattern is that encoding's own."""
+def for_wordpiece(pipeline: str, matched: Sequence[AddedToken]) -> Recipe:
+    return Recipe(partial(Nanotoken, pipeline, matched), 45 * len(pipeline))
+
+
+def for_ranks(
+    rank_file: bytes,
+    ids: Ids,
+    pattern: str,
+    encoding: str | None,
+    matched: Sequence[AddedToken],
+    forms: Sequence[NormalForm],
+) -> Recipe:
+    """The ranks count from 0, and stand for `ids`. `encoding` is the name, if the pattern is that encoding's own."""
+    memory = (_FIXED_MEMORY + 45 * len(rank_file)) * (2 if _ordinary(matched) else 1)
+    return Recipe(partial(_from_ranks, rank_file, ids, pattern, encoding, matched, forms), memory)
+
+
+def _from_document(document: str, byte_level: bool) -> Fastokens:
+    tokenizer = fastokens.Tokenizer.from_json_str(document)
+    return Fastokens(tokenizer, tokenizer, byte_level=byte_level)
+
+
+def _from_ranks(
+    rank_file: bytes,
+    ids: Ids,
+    pattern: str,
+    encoding: str | None,
+    matched: Sequence[AddedToken],
+    forms: Sequence[NormalForm],
+) -> Fastokens:
     splitter = {"encoding": _TIKTOKEN_PRESETS[encoding]} if encoding in _TIKTOKEN_PRESETS else {"pattern": pattern}
+    own_ids = {token.text: token.id for token in matched}
+    public_ids = None
+    if ids[-1] != len(ids) - 1:
+        own_ids = {token.text: len(ids) + index for index, token in enumerate(matched)}
+        public_ids = np.concatenate([ids, as_ids([token.id for token in matched])])
     with tempfile.TemporaryDirectory(prefix="tokserve-") as folder:
         path = Path(folder, "ranks.tiktoken")
         path.write_bytes(rank_file)
 
         def build(tokens: Sequence[AddedToken]) -> Any:
-            special_tokens = {token.text: token.id for token in tokens}
-            return fastokens.Tokenizer.from_tiktoken(str(path), special_tokens=special_tokens, **splitter)
+            special_tokens = {token.text: own_ids[token.text] for token in tokens}
+            try:
+                return fastokens.Tokenizer.from_tiktoken(str(path), special_tokens=special_tokens, **splitter)
+            except ValueError:  # it wants each token to be made of two that rank before it
+                added = [AddedToken(text, own_id, special=True) for text, own_id in special_tokens.items()]
+                return fastokens.Tokenizer.from_json_str(_document(as_pipeline(rank_file, pattern), added))
 
         parsing = build(matched)
         # Here every added token counts as special, so ordinary ones need an instance that knows only them.
-        return Fastokens(parsing, build(ordinary) if (ordinary := _ordinary(matched)) else parsing)
+        literal = build(ordinary) if (ordinary := _ordinary(matched)) else parsing
+    return Fastokens(parsing, literal, public_ids=public_ids, forms=forms)
+
+
+def _document(pipeline: str, tokens: Sequence[AddedToken]) -> str:
+    flags = ("id", "special", "lstrip", "rstrip", "single_word", "normalized")
+    entries = [{"content": token.text, **{flag: getattr(token, flag) for flag in flags}} for token in tokens]
+    # Spliced, because parsing the vocabulary just to write it again would slow every start.
+    return pipeline.replace('"added_tokens":[]', f'"added_tokens":{json.dumps(entries)}', 1)
 
 
 def _ordinary(tokens: Sequence[AddedToken]) -> list[AddedToken]:

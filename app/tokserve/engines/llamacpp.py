@@ -16,7 +16,7 @@ import tokenizers
 from tokserve.core.rows import Ids, Spans, as_ids
 from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
-from tokserve.engines.base import Encoder
+from tokserve.engines.base import Recipe
 from tokserve.engines.huggingface import HuggingFaceModel, HuggingFaceReference
 from tokserve.engines.plain import PlainReference
 from tokserve.engines.spm import SentencePieceModel, SentencePieceReference
@@ -34,7 +34,7 @@ class Twin:
     build: Callable[[], tokenizers.Tokenizer | None]
     unusual: re.Pattern[str] | None
 
-    def fast_encoder(self, vocabulary: Vocabulary) -> Encoder | None:
+    def fast_encoder(self, vocabulary: Vocabulary) -> Recipe | None:
         tokenizer = self.build()
         return HuggingFaceReference(tokenizer, vocabulary).fast_encoder() if tokenizer else None
 
@@ -53,7 +53,7 @@ class _MergesReference(HuggingFaceReference):
         super().__init__(source, vocabulary)
         self._twin, self.unusual = twin, twin.unusual
 
-    def fast_encoder(self) -> Encoder | None:
+    def fast_encoder(self) -> Recipe | None:
         return self._twin.fast_encoder(self._vocabulary)
 
 
@@ -74,7 +74,7 @@ class _ScoresReference(SentencePieceReference):
         super().__init__(model, vocabulary)
         self._twin, self.unusual = model.twin, model.twin.unusual
 
-    def fast_encoder(self) -> Encoder | None:
+    def fast_encoder(self) -> Recipe | None:
         return self._twin.fast_encoder(self._vocabulary)
 
 
@@ -144,7 +144,7 @@ class _WordPieceReference(PlainReference):
     def spelling_of(self, text: str) -> str:
         return text.replace(" ", "▁")
 
-    def fast_encoder(self) -> Encoder | None:
+    def fast_encoder(self) -> Recipe | None:
         return self._model.twin.fast_encoder(self._vocabulary)
 
     def _encode_ordinary(self, text: str) -> Ids:

@@ -1,17 +1,19 @@
 """Added tokens and normalizers for the libraries that encode only ordinary text: tiktoken and sentencepiece."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tokenizers
+from numpy.typing import NDArray
 
 from tokserve.core.offsets import utf8_size
 from tokserve.core.rows import NO_IDS, NO_SPANS, Ids, Rows, Spans, as_ids
 from tokserve.core.vocabulary import Vocabulary
-from tokserve.engines.base import any_of
+from tokserve.engines.added import AddedFinder, Part
+from tokserve.engines.base import Pieces
 
 
 class PlainReference(ABC):
@@ -20,16 +22,18 @@ class PlainReference(ABC):
     memory_per_byte: int
     seconds_per_byte = 200e-9
     seconds_per_text = 30e-6
+    delay = 0.0
+    has_words = False
+    unusual: re.Pattern[str] | None = None
 
     def __init__(self, vocabulary: Vocabulary, normalizer: Any, model_digest: bytes) -> None:
         self._vocabulary = vocabulary
         self._normalizer = normalizer
         self._model_digest = model_digest
         self._matched = [token for token in vocabulary.added if token.matched]
-        self._added_ids = {token.text: token.id for token in self._matched}
         self._finders = {
-            True: any_of(self._added_ids),
-            False: any_of(token.text for token in self._matched if not token.special),
+            True: AddedFinder(self._matched, [self._matched], special=True),
+            False: AddedFinder(self._matched, [[token for token in self._matched if not token.special]]),
         }
         self._aligner = _aligner(normalizer) if normalizer else None
 
@@ -39,28 +43,31 @@ class PlainReference(ABC):
     @abstractmethod
     def _locate_ordinary(self, text: str) -> tuple[Ids, Spans]: ...
 
-    def encode(self, texts: list[str], parse_special: bool) -> Rows:
-        return Rows.of([self._encode_pieces(self._split(text, parse_special)) for text in texts])
+    def _encode_later(self, text: str) -> Ids:
+        """For text that follows an added token."""
+        return self._encode_ordinary(text)
 
-    def encode_marked(self, pieces: Sequence[str | int]) -> Ids:
-        parts = [self._split(piece, parse_special=False) if isinstance(piece, str) else [piece] for piece in pieces]
-        return self._encode_pieces([piece for part in parts for piece in part])
+    def _locate_later(self, text: str) -> tuple[Ids, Spans]:
+        return self._locate_ordinary(text)
+
+    def encode(self, texts: list[str], parse_special: bool) -> Rows:
+        return Rows.of([self._encode_parts(*self._finders[parse_special].split([text])) for text in texts])
 
     def locate(self, texts: list[str], parse_special: bool) -> tuple[Rows, Spans]:
-        rows, spans = [], [NO_SPANS]
-        for text in texts:
-            ids, start = [NO_IDS], 0
-            for piece in self._split(text, parse_special):
-                if isinstance(piece, str):
-                    size, (piece_ids, piece_spans) = len(piece), self._locate_normalized(piece)
-                else:
-                    size = len(self._vocabulary.tokens[piece])
-                    piece_ids, piece_spans = as_ids([piece]), np.array([[0, size]], np.int32)
-                ids.append(piece_ids)
-                spans.append(piece_spans + start)
-                start += size
-            rows.append(np.concatenate(ids))
-        return Rows.of(rows), np.concatenate(spans)
+        located = [self._locate_parts(*self._finders[parse_special].split([text])) for text in texts]
+        return Rows.of([ids for ids, _ in located]), np.concatenate([NO_SPANS, *(spans for _, spans in located)])
+
+    def word_ids(self, texts: list[str], parse_special: bool) -> NDArray[np.int32]:
+        raise ValueError("the library does not say which word a token is from")
+
+    def encode_marked(self, pieces: Pieces, as_text: frozenset[int]) -> Ids:
+        return self._encode_parts(*self._finders[False].split(pieces, as_text))
+
+    def locate_marked(self, pieces: Pieces, as_text: frozenset[int]) -> tuple[Ids, Spans]:
+        return self._locate_parts(*self._finders[False].split(pieces, as_text))
+
+    def marked_finder(self) -> AddedFinder:
+        return self._finders[False]
 
     def memory(self, texts: list[str]) -> int:
         return self.usual_memory(utf8_size(texts))
@@ -70,23 +77,36 @@ class PlainReference(ABC):
 
     def identity(self) -> bytes:
         matched = [(token.text, token.id, token.special) for token in self._matched]
+        flags = [
+            (t.id, t.lstrip, t.rstrip, t.single_word) for t in self._matched if t.lstrip or t.rstrip or t.single_word
+        ]
         steps = self._normalizer.__getstate__() if self._normalizer else b""
-        return hashlib.sha256(self._model_digest + steps + repr(matched).encode()).digest()
-
-    def _split(self, text: str, parse_special: bool) -> list[str | int]:
-        parts = self._finders[parse_special].split(text)
-        return [self._added_ids[part] if index % 2 else part for index, part in enumerate(parts) if part]
+        return hashlib.sha256(self._model_digest + steps + repr([*matched, *flags]).encode()).digest()
 
     def _normalize(self, text: str) -> str:
         return self._normalizer.normalize_str(text) if self._normalizer else text
 
-    def _encode_pieces(self, pieces: Sequence[str | int]) -> Ids:
-        parts = [self._encode_ordinary(self._normalize(p)) if isinstance(p, str) else as_ids([p]) for p in pieces]
-        return np.concatenate([NO_IDS, *parts])
+    def _encode_parts(self, text: str, parts: list[Part]) -> Ids:
+        ids = [NO_IDS]
+        for start, end, token_id in parts:
+            encode = self._encode_later if start else self._encode_ordinary
+            ids.append(encode(self._normalize(text[start:end])) if token_id is None else as_ids([token_id]))
+        return np.concatenate(ids)
 
-    def _locate_normalized(self, text: str) -> tuple[Ids, Spans]:
+    def _locate_parts(self, text: str, parts: list[Part]) -> tuple[Ids, Spans]:
+        ids, spans = [NO_IDS], [NO_SPANS]
+        for start, end, token_id in parts:
+            if token_id is None:
+                part_ids, part_spans = self._locate_normalized(text[start:end], later=start > 0)
+            else:
+                part_ids, part_spans = as_ids([token_id]), np.array([[0, end - start]], np.int32)
+            ids.append(part_ids)
+            spans.append(part_spans + start)
+        return np.concatenate(ids), np.concatenate(spans)
+
+    def _locate_normalized(self, text: str, *, later: bool) -> tuple[Ids, Spans]:
         normalized = self._normalize(text)
-        ids, spans = self._locate_ordinary(normalized)
+        ids, spans = self._locate_later(normalized) if later else self._locate_ordinary(normalized)
         if self._aligner is None or normalized == text or not len(ids):
             return ids, spans
         origins = np.array(self._aligner.encode_batch([text])[0].offsets, np.int32)

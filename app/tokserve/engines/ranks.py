@@ -2,19 +2,21 @@
 
 import base64
 import hashlib
+import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import tiktoken
 
 from tokserve.core.offsets import spans_from_sizes
-from tokserve.core.rows import Ids, Spans
+from tokserve.core.rows import Ids, Spans, as_ids
 from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
 from tokserve.engines import fast
-from tokserve.engines.base import Encoder
+from tokserve.engines.base import Recipe
 from tokserve.engines.plain import PlainReference
+from tokserve.engines.sections import steps_of
 
 
 def rank_file(ranks: dict[bytes, int]) -> bytes:
@@ -50,8 +52,8 @@ class TiktokenReference(PlainReference):
 
     def __init__(self, model: TiktokenModel, vocabulary: Vocabulary) -> None:
         self._model = model
-        self._file = rank_file(model.ranks)
-        super().__init__(vocabulary, model.normalizer, hashlib.sha256(self._file + model.pattern.encode()).digest())
+        digest = hashlib.sha256(rank_file(model.ranks) + model.pattern.encode()).digest()
+        super().__init__(vocabulary, model.normalizer, digest)
         new = {token.text: token.id for token in vocabulary.added if token.text.encode() not in model.ranks}
         self._encoding = tiktoken.Encoding("", pat_str=model.pattern, mergeable_ranks=model.ranks, special_tokens=new)
         self._sizes = np.zeros(vocabulary.id_space, np.int32)
@@ -66,10 +68,15 @@ class TiktokenReference(PlainReference):
     def spelling_of(self, text: str) -> str:
         return text
 
-    def fast_encoder(self) -> Encoder | None:
-        if self._normalizer:
+    def fast_encoder(self) -> Recipe | None:
+        model, forms = self._model, _normal_forms(self._normalizer)
+        if forms is None:
             return None
-        return fast.for_ranks(self._file, self._model.pattern, self._model.encoding, self._matched)
+        # The library wants ranks with no gaps. Only their order matters to it.
+        tokens = sorted(model.ranks, key=model.ranks.__getitem__)
+        ranks = rank_file({token: rank for rank, token in enumerate(tokens)})
+        ids = as_ids([model.ranks[token] for token in tokens])
+        return fast.for_ranks(ranks, ids, model.pattern, model.encoding, self._matched, forms)
 
     def _encode_ordinary(self, text: str) -> Ids:
         # Unlike encode_ordinary, this reports a failure of the regex as an error instead of a panic.
@@ -81,3 +88,9 @@ class TiktokenReference(PlainReference):
         if sizes.sum() != len(data):
             raise ValueError("the pattern skips part of the text, so the tokens have no offsets")
         return ids, spans_from_sizes(data, sizes)
+
+
+def _normal_forms(normalizer: Any) -> list[fast.NormalForm] | None:
+    """The Unicode forms that a normalizer puts text in. None if it does anything else."""
+    kinds = [step["type"] for step in steps_of(normalizer and json.loads(normalizer.__getstate__()), "normalizers")]
+    return kinds if set(kinds) <= set(get_args(fast.NormalForm)) else None

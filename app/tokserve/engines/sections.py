@@ -16,23 +16,23 @@ _SEARCH = 2**9
 # A space after a character that no normalizer removes, turns into a space or joins to what follows.
 _SEAM = re.compile(r" (?<=[!-~а-яء-يक-हぁ-ゖァ-ヺ一-鿕가-힣] )(?=\S)")
 
-_LOCAL_NORMALIZERS = {"BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "Precompiled", "StripAccents"}
+LOCAL_NORMALIZERS = {"BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "Precompiled", "StripAccents"}
 _SPACE_SPLITTERS = {"BertPreTokenizer", "ByteLevel", "Metaspace", "Whitespace", "WhitespaceSplit"}
 
 
 def has_seams(pipeline: Mapping[str, Any], matched: Iterable[AddedToken]) -> bool:
     """Whether no step of this tokenizer.json pipeline can look across a space between two words."""
-    splitters = list(_steps(pipeline["pre_tokenizer"], "pretokenizers"))
+    splitters = list(steps_of(pipeline["pre_tokenizer"], "pretokenizers"))
     while splitters and splitters[0]["type"] == "Digits":
         splitters.pop(0)
     return (
-        all(step["type"] in _LOCAL_NORMALIZERS for step in _steps(pipeline["normalizer"], "normalizers"))
+        all(step["type"] in LOCAL_NORMALIZERS for step in steps_of(pipeline["normalizer"], "normalizers"))
         and bool(splitters)
         and all(_splits_at_spaces(step) for step in splitters)
         # With this flag the first token of a text, and so of a section, keeps the space in its span.
         and not any(
             step.get("trim_offsets") and step.get("add_prefix_space")
-            for step in _steps(pipeline["post_processor"], "processors")
+            for step in steps_of(pipeline["post_processor"], "processors")
         )
         and not any(token.rstrip or re.search(r"\s", token.text) for token in matched)
     )
@@ -51,9 +51,10 @@ def _splits_at_spaces(step: Mapping[str, Any]) -> bool:
     return step["type"] in _SPACE_SPLITTERS and bool(step.get("use_regex", True) and step.get("split", True))
 
 
-def _steps(step: Mapping[str, Any] | None, children: str) -> Iterator[Mapping[str, Any]]:
+def steps_of(step: Mapping[str, Any] | None, children: str) -> Iterator[Mapping[str, Any]]:
+    """The steps of one stage of a tokenizer.json, with its sequences unpacked."""
     if step and step["type"] == "Sequence":
         for child in step[children]:
-            yield from _steps(child, children)
+            yield from steps_of(child, children)
     elif step:
         yield step

@@ -12,9 +12,11 @@ from tokserve.core.shaping.shaper import Shaper
 from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.engine import Engine
+from tokserve.engines.shortcuts import Shortcuts, find_shortcuts
 from tokserve.errors import RequestError
 from tokserve.logs import log
 from tokserve.schemas.options import resolve
+from tokserve.settings import Settings
 from tokserve.sources.fetcher import Fetcher
 from tokserve.tokenizer.chats import Chats, build_chats
 from tokserve.tokenizer.loaded import Tokenizer
@@ -26,6 +28,8 @@ _OPTIONS_THAT_LEAVE_IDS = {
     "return_token_type_ids",
     "return_special_tokens_mask",
     "return_offsets_mapping",
+    "return_word_ids",
+    "return_sequence_ids",
     "offset_unit",
 }
 
@@ -50,7 +54,11 @@ def build_tokenizer(declaration: Declaration, fetcher: Fetcher) -> Tokenizer:
     if source.model.unknown_id is not None:
         control[source.model.unknown_id] = False
 
-    engine = Engine(source.model.reference(vocabulary), vocabulary, shortcuts=config.engine == "auto")
+    reference = source.model.reference(vocabulary)
+    shortcuts = Shortcuts()
+    if config.engine == "auto":
+        shortcuts = find_shortcuts(reference, vocabulary, reference.fast_encoder, Settings().cache_bytes)
+    engine = Engine(reference, vocabulary, shortcuts)
     if warning := defaults_problem(shaper, defaults):
         log(logging.WARNING, f"Requests that rely on its defaults will fail: {warning}", tokenizer=declaration.name)
     return Tokenizer(
@@ -118,4 +126,4 @@ def _fingerprint(
         sorted(item for item in roles.items() if item[0] == "pad" or f"{item[0]}_token" in str(chats.templates)),
         *chats.facts,
     )
-    return hashlib.sha256(engine.reference.identity() + repr(facts).encode()).hexdigest()[:32]
+    return hashlib.sha256(engine.identity + repr(facts).encode()).hexdigest()[:32]

@@ -74,6 +74,19 @@ class Tokenizer:
             self._refuse_control_ids(texts, rows, special_text, param)
         return rows, spans
 
+    @property
+    def has_words(self) -> bool:
+        return self.engine.reference.has_words
+
+    def word_ids(self, texts: list[str], special_text: SpecialText, budget: Budget) -> NDArray[np.int32]:
+        """For each id that `encode` gives, the number of its word in its text. Only if it `has_words`."""
+        parse_special = special_text != "text"
+        words = self.engine.word_ids(texts, parse_special, budget)
+        if self.whole_input and parse_special:
+            rows = self.engine.encode(texts, parse_special, budget).with_values(words)
+            return self._with_whole_inputs(texts, rows, lambda text: np.zeros(1, np.int32)).values
+        return words
+
     def decode(self, values: Sequence[int], options: DecodeOptions, budget: Budget, param: str = "ids") -> str:
         ids = self.decode_rules.usable_ids(values, options, param)
         return self.decode_rules.finish(self.decode_raw(ids, budget), options)
