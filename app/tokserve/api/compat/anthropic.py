@@ -172,4 +172,6 @@ def _probed(tokenizer: Tokenizer) -> _Probed:
     none, low, *higher = (prompt(["user"], effort) for effort in ("none", *get_args(Effort)))
     lowest = "none" if none not in (None, low, *higher) else "low" if low else None
     hosted = work.counts_only(tokenizer)
-    return _PROBED.setdefault(tokenizer, _Probed(hosted or prompt(["system", "user"] * 2) is not None, lowest))
+    return _PROBED.setdefault(
+        tokenizer, _Probed(hosted or prompt(["system", "user", "assistant", "system", "user"]) is not None, lowest)
+    )

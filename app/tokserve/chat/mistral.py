@@ -1,0 +1,118 @@
+"""Mistral's chat formats, by `mistral-common`. It encodes each text alone, which no template can imitate."""
+
+from typing import Any
+
+import numpy as np
+from mistral_common.protocol.instruct.request import ChatCompletionRequest
+from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
+from mistral_common.tokens.tokenizers.sentencepiece import is_sentencepiece
+from mistral_common.tokens.tokenizers.tekken import is_tekken
+
+from tokserve.chat.base import ChatOptions, ChatSource, Prompt, TextEncoder
+from tokserve.chat.conversation import Conversation, Message
+from tokserve.chat.typed import (
+    FormatUnavailable,
+    SpecialTexts,
+    TypedMessage,
+    effort_of,
+    read_messages,
+    read_tools,
+    refuse_template_options,
+)
+from tokserve.core.rows import as_ids
+from tokserve.cost import Budget, Cost
+from tokserve.errors import Code, LoadError, RequestError, is_panic
+
+_ID_LENGTH = 9
+_HI = {"role": "user", "content": "Hi"}
+_TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}
+
+
+class MistralFormat:
+    counts_only = False
+
+    def __init__(self, source: ChatSource) -> None:
+        if source.maker_file is None or not (is_tekken(source.maker_file) or is_sentencepiece(source.maker_file)):
+            raise LoadError("chat_format is mistral, which needs a tekken.json or a tokenizer.model.v* as the source.")
+        try:
+            self._library: Any = MistralTokenizer.from_file(source.maker_file)
+            plain = self._tokens([_HI])
+        except Exception as error:
+            problem = f"mistral-common cannot read this tokenizer's file ({type(error).__name__})."
+            raise FormatUnavailable(f"{problem} Upgrade it, or give the tokenizer a chat_template.") from None
+        self._special_texts = SpecialTexts(source.vocabulary)
+
+        # What this version of the format writes. Asking also does the library's first-use work.
+        call = {"role": "assistant", "tool_calls": [{"id": "long_call_id", "function": {"name": "f", "arguments": ""}}]}
+        result = {"role": "tool", "tool_call_id": "long_call_id", "content": "1"}
+        self._writes_tools = self._probe([_HI], tools=[_TOOL]) not in (None, plain)
+        self._takes_any_id = bool(self._probe([_HI, call, result]))
+        self._takes_reasoning = bool(self._probe([_HI, {"role": "assistant", "content": "a", "reasoning": "b"}, _HI]))
+        self._takes_effort = any(self._probe([_HI], reasoning_effort=effort) for effort in ("none", "high"))
+
+    def cost(self, messages: int, size: int) -> Cost:
+        """Text takes under a microsecond a byte, and the check of a tool's schema over two."""
+        return Cost(4000 * messages + 120 * size, 150e-6 + 35e-6 * messages + 1.2e-6 * size)
+
+    def encode(self, conversation: Conversation, options: ChatOptions, encoder: TextEncoder, budget: Budget) -> Prompt:
+        auto = options.prepare == "auto"
+        refuse_template_options(conversation, options, "mistral")
+        if conversation.chat_template_kwargs and not auto:
+            message = "Mistral's chat format has no template to take variables. Remove chat_template_kwargs."
+            raise RequestError(Code.CHAT_TEMPLATE, message, "chat_template_kwargs")
+        if read_tools(conversation.tools) and auto and not self._writes_tools:
+            message = "This version of Mistral's chat format has no tools, so they would be lost. Remove them."
+            raise RequestError(Code.CHAT_TEMPLATE, message, "tools")
+        messages = [self._prepared(message, auto) for message in read_messages(conversation.messages)]
+        if messages[-1]["role"] == "assistant" and not conversation.continued_key:
+            message = (
+                "In Mistral's format, a chat ends with the assistant only if continue_final_message is true. Set it."
+            )
+            raise RequestError(Code.CHAT_TEMPLATE, message, f"messages[{len(messages) - 1}]")
+        self._special_texts.check(conversation, options)
+        try:
+            tokens = self._tokens(
+                messages,
+                tools=conversation.tools or None,
+                continue_final_message=bool(conversation.continued_key),
+                reasoning_effort=effort_of(conversation, options) if self._takes_effort or not auto else None,
+            )
+        except BaseException as error:  # it also refuses with `assert`, and with the errors of what it calls
+            if isinstance(error, MemoryError) or not (isinstance(error, Exception) or is_panic(error)):
+                raise
+            cause = " ".join(str(error)[:300].split()).rstrip(".")
+            message = f"mistral-common refuses this conversation: {cause}. Change it to fit Mistral's format."
+            raise RequestError(Code.CHAT_TEMPLATE, message, "messages") from None
+        ids = as_ids(tokens)
+        text = encoder.engine.decode(ids) if options.return_text or options.wants == "text" else None
+        markers = encoder.control.take(ids).astype(np.int8) if options.return_markers_mask else None
+        return Prompt(len(ids), ids, text, markers_mask=markers)
+
+    def _prepared(self, message: TypedMessage, auto: bool) -> Message:
+        # vLLM cuts every id. `auto` does so only for the versions that would refuse OpenAI's.
+        kept = slice(None if auto and self._takes_any_id else -_ID_LENGTH, None)
+        parts = [{"type": "text", "text": text} for text in message.texts]
+        content = message.texts[0] if len(parts) == 1 else parts or (None if message.role == "assistant" else "")
+        prepared: Message = {"role": message.role, "content": content}
+        if message.role == "tool":
+            prepared.update(name=message.name, tool_call_id=message.call_id and message.call_id[kept])
+        if message.reasoning and (self._takes_reasoning or not auto):
+            prepared["reasoning"] = message.reasoning
+        if message.calls:
+            prepared["tool_calls"] = [
+                {"id": (call.id or "null")[kept], "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.calls
+            ]
+        return prepared
+
+    def _tokens(self, messages: list[Any], **fields: Any) -> list[int]:
+        tokens: list[int] = self._library.encode_chat_completion(
+            ChatCompletionRequest.from_openai(messages, **fields)
+        ).tokens
+        return tokens
+
+    def _probe(self, messages: list[Any], **fields: Any) -> list[int] | None:
+        try:
+            return self._tokens(messages, **fields)
+        except Exception:
+            return None

@@ -1,0 +1,1 @@
+"""Counts for OpenAI's hosted models. Their format is not published, so there are no ids."""
