@@ -15,6 +15,7 @@ from tokserve.sources.gguf.tokens import PREFIX, Tokens, TokenType
 from tokserve.sources.steps import normalizer
 
 _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+_MOST_UNUSUAL = 300
 
 
 def bpe_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
@@ -33,10 +34,7 @@ def bpe_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
         for text, kind, own in zip(tokens.texts, types, tokens.types, strict=True)
         if kind == TokenType.NORMAL and (own != TokenType.USER_DEFINED or "▁" in text)
     ]
-    # SentencePiece merges a character that is no token, where `tokenizers` has already made bytes of it.
-    strays = "".join(sorted(set("".join(reachable)) - tokens.ids.keys() - {" "}))
-    unusual = re.compile(f"[{re.escape(strays)}]") if strays else None
-    return _model(tokens, proto, normalizer(config), Twin(lambda: _bpe_twin(tokens, reachable, config), unusual))
+    return _model(tokens, proto, normalizer(config), _bpe_twin(tokens, reachable, config))
 
 
 def unigram_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
@@ -76,21 +74,28 @@ def _model(tokens: Tokens, proto: Any, steps: Any, twin: Twin, unigram: Any = No
         raise tokens.header.error(f"its vocabulary is not valid ({error!s:.200}). Convert the model again.") from None
 
 
-def _bpe_twin(tokens: Tokens, reachable: list[str], config: SourceConfig) -> tokenizers.Tokenizer | None:
+def _bpe_twin(tokens: Tokens, reachable: list[str], config: SourceConfig) -> Twin:
     ids, scores = tokens.ids, tokens.scores()
-    merges = [
-        (token[:cut], token[cut:])
-        for token in sorted(reachable, key=lambda token: (-scores[ids[token]], -len(token)))
-        for cut in range(len(token) - 1, 0, -1)
-        if token[:cut] in ids and token[cut:] in ids
-    ]
+
+    def cuts(token: str) -> list[tuple[str, str]]:
+        return [(token[:at], token[at:]) for at in range(len(token) - 1, 0, -1) if token[:at] in ids and token[at:] in ids]
+
+    def build() -> tokenizers.Tokenizer:
+        ordered = sorted(reachable, key=lambda token: (-scores[ids[token]], -len(token)))
+        merges = [merge for token in ordered for merge in cuts(token)]
+        twin = tokenizers.Tokenizer(models.BPE(ids, merges, byte_fallback=True))
+        prefix = normalizers.Prepend("▁") if tokens.flag("add_space_prefix") else None
+        twin.normalizer = normalizer(config, prefix, normalizers.Replace(" ", "▁"))
+        return twin
+
     # Of two pairs with one score the left one merges first, which no order of merges can say. For runs of one
     # character it does: the longer first.
-    merged = {left + right for left, right in merges}
-    sharing = Counter(scores[ids[token]] for token in merged)
-    if any(sharing[scores[ids[token]]] > 1 and len(set(token)) > 1 for token in merged):
-        return None
-    twin = tokenizers.Tokenizer(models.BPE(ids, merges, byte_fallback=True))
-    prefix = normalizers.Prepend("▁") if tokens.flag("add_space_prefix") else None
-    twin.normalizer = normalizer(config, prefix, normalizers.Replace(" ", "▁"))
-    return twin
+    sharing = Counter(scores[ids[token]] for token in reachable)
+    tied = [token for token in reachable if sharing[scores[ids[token]]] > 1 and len(set(token)) > 1 and cuts(token)]
+    # SentencePiece merges a character that is no token, where `tokenizers` has already made bytes of it.
+    strays = set("".join(reachable)) - ids.keys() - {" "}
+    unusual = sorted({*tied, *strays})
+    if len(unusual) > _MOST_UNUSUAL or (unusual and config.normalizer):
+        return Twin(lambda: None, None)
+    pattern = "|".join(re.escape(text.lstrip("▁") or text).replace("▁", "[ ▁]") for text in unusual)
+    return Twin(build, re.compile(pattern) if pattern else None)
