@@ -10,6 +10,8 @@ from tokserve.errors import LoadError
 from tokserve.sources.fetcher import Fetcher as Fetcher
 from tokserve.textfile import decode_text, detect_encoding
 
+_LARGEST_FILE = 2**30
+
 
 class Stamp(NamedTuple):
     """One version of a file, known without reading it."""
@@ -58,6 +60,8 @@ def _unchanged(path: Path, before: Stamp | None) -> bool:
 def read_bytes(path: Path, limit: int = -1) -> bytes:
     """The whole file, or its first `limit` bytes."""
     version = stamp(path)
+    if limit < 0 and version and version.size > _LARGEST_FILE:
+        raise LoadError(f"{path.name} is too large to be a tokenizer file. Name the folder that it is in.", path)
     try:
         with path.open("rb") as file:
             data = file.read(limit)

@@ -78,7 +78,9 @@ def _bpe_twin(tokens: Tokens, reachable: list[str], config: SourceConfig) -> Twi
     ids, scores = tokens.ids, tokens.scores()
 
     def cuts(token: str) -> list[tuple[str, str]]:
-        return [(token[:at], token[at:]) for at in range(len(token) - 1, 0, -1) if token[:at] in ids and token[at:] in ids]
+        return [
+            (token[:at], token[at:]) for at in range(len(token) - 1, 0, -1) if token[:at] in ids and token[at:] in ids
+        ]
 
     def build() -> tokenizers.Tokenizer:
         ordered = sorted(reachable, key=lambda token: (-scores[ids[token]], -len(token)))
