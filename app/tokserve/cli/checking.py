@@ -1,20 +1,15 @@
 """`tokserve check`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
-from tokserve.cli.cases import difference, read_cases
+from tokserve.cli.cases import read_cases
+from tokserve.cli.comparing import other_readings
 from tokserve.cli.terminal import Failure, counted, say
 from tokserve.cli.workspace import Workspace
 from tokserve.config import Declaration
-from tokserve.core.options import EncodeOptions
-from tokserve.engines.probes import probe_texts
-from tokserve.errors import ConfigError, RequestError, quote
+from tokserve.errors import ConfigError, quote
 from tokserve.service.context import Context
-from tokserve.service.encoding import encode_rows
-from tokserve.sources.layout import CONFIG_FILES, TOKENIZER_FILE
-from tokserve.sources.pretrained import PretrainedSource
 from tokserve.tokenizer.build import defaults_problem
 
 _MOST_SHOWN = 20
@@ -46,8 +41,8 @@ class _Report:
             self.warn(f"Requests that rely on its defaults will fail. {problem}")
         for warning in tokenizer.warnings:
             self.warn(warning)
-        if _has_two_readings(declaration, context):
-            self._compare_with_transformers(declaration, context)
+        for warning in other_readings(self._workspace, declaration, context):
+            self.warn(warning)
         return context
 
     def warn(self, message: str) -> None:
@@ -95,25 +90,6 @@ class _Report:
                 f"These fields of the cases were ignored: {', '.join(map(quote, sorted(ignored)[:_MOST_SHOWN]))}."
             )
 
-    def _compare_with_transformers(self, declaration: Declaration, context: Context) -> None:
-        source = declaration.config.source.model_copy(update={"loader": "transformers"})
-        config = declaration.config.model_copy(update={"source": source, "engine": "reference"})
-        try:
-            rival = self._workspace.load(replace(declaration, config=config))
-        except Failure as failure:
-            say(f"  note: It could not be compared with AutoTokenizer. With `loader: transformers`: {failure}")
-            return
-        tokenizer = context.tokenizer(None)
-        texts = probe_texts(tokenizer.vocabulary, sample="")
-        rows = zip(texts, _probe(rival, texts), _probe(context, texts), strict=True)
-        if differing := [(text, theirs, ours) for text, theirs, ours in rows if theirs != ours]:
-            text, theirs, ours = differing[0]
-            self.warn(
-                f"AutoTokenizer gives other ids than the published tokenizer.json for {len(differing)} of {len(texts)} "
-                f"probe texts. {quote(text)} {difference(theirs, ours, tokenizer, they='AutoTokenizer')}. "
-                "To serve its ids, add `loader: transformers` to the source."
-            )
-
 
 def check_tokenizers(workspace: Workspace, names: Sequence[str], cases: str | None, *, strict: bool) -> None:
     report = _Report(workspace)
@@ -127,20 +103,3 @@ def check_tokenizers(workspace: Workspace, names: Sequence[str], cases: str | No
     if score["failure"] or (strict and score["warning"]):
         raise Failure(f"The check failed: {summary}.")
     say(f"The check passed: {summary}.")
-
-
-def _has_two_readings(declaration: Declaration, context: Context) -> bool:
-    """Whether the published file is served, beside config files from which AutoTokenizer builds its own."""
-    source = declaration.config.source
-    files = {name.removeprefix("files/") for name in context.tokenizer(None).source_files.files}
-    serves_file = isinstance(source, PretrainedSource) and source.loader == "tokenizers" and TOKENIZER_FILE in files
-    return serves_file and not files.isdisjoint(CONFIG_FILES)
-
-
-def _probe(context: Context, texts: list[str]) -> Iterator[list[int] | None]:
-    """Each text's ids; None where the tokenizer refuses it."""
-    for text in texts:
-        try:
-            yield encode_rows(context.tokenizer(None), {"text": [text]}, EncodeOptions(), context).ids.values.tolist()
-        except RequestError:
-            yield None

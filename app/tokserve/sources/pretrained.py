@@ -64,7 +64,7 @@ class PretrainedSource(Source):
 
 
 def open_pretrained(source: PretrainedSource, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
-    files, doubts = _find_files(source, fetcher)
+    files, doubts = find_files(source, fetcher)
     loaded = open_files(files, config, fetcher, lambda usual: _open_usual(source, usual, config, fetcher))
     return replace(loaded, warnings=(*doubts, *loaded.warnings))
 
@@ -109,7 +109,7 @@ def _reading(source: PretrainedSource, files: dict[str, Path], config: SourceCon
     return Reading(serve, hub_id, source.listed_tokens, source.sentence_transformers)
 
 
-def _find_files(source: PretrainedSource, fetcher: Fetcher) -> Fetched:
+def find_files(source: PretrainedSource, fetcher: Fetcher) -> Fetched:
     if HUB_ID.fullmatch(source.name):
         return fetcher.repository(source.name, source.revision, source.subfolder)
     path = fetcher.file(source.name)

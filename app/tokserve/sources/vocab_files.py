@@ -52,7 +52,7 @@ def open_bpe(vocab_file: Path, merges_file: Path, config: SourceConfig, given_su
     vocab = read_vocab(vocab_file)
     prefix = _WORD_CONTINUES if _marks_characters(vocab, prefix=_WORD_CONTINUES) else ""
     merges = _read_merges(merges_file, vocab, prefix)
-    suffix = _evident_suffix(merges, vocab) if given_suffix is None else given_suffix
+    suffix = _evident_suffix(merges, vocab, prefix) if given_suffix is None else given_suffix
     splitter = config.pre_tokenizer or _evident_splitter(vocab)
     if suffix and splitter == "byte_level" and not any(left.startswith("Ġ") for left, _ in merges):
         problem = f"Its words end with {suffix} and begin with no space, as CLIP's do, which byte_level does not give."
@@ -148,10 +148,10 @@ def _marks_characters(vocab: dict[str, int], prefix: str = "", suffix: str = "")
     return sum(prefix + character + suffix in vocab for character in characters) > len(characters) / 5
 
 
-def _evident_suffix(merges: list[tuple[str, str]], vocab: dict[str, int]) -> str:
+def _evident_suffix(merges: list[tuple[str, str]], vocab: dict[str, int], prefix: str) -> str:
     """What follows the character in those parts of merges that no merge makes."""
-    made = {left + right for left, right in merges}
-    unmade = {right for _, right in merges if len(right) > 1 and right not in made}
+    made = {_joined(left, right, prefix) for left, right in merges}
+    unmade = {right.removeprefix(prefix) for _, right in merges if len(right) > len(prefix) + 1 and right not in made}
     if WORD_END in unmade:
         problem = f"Its merges have {WORD_END} as a token of its own, which `tokenizers` cannot put after each word."
         raise LoadError(f"{problem} Use merges that attach it to the last character, as in `e{WORD_END}`.")

@@ -40,7 +40,8 @@ def read_sentence_settings(settings: Settings) -> SentenceSettings:
     prompts = settings.read(PROMPTS_FILE)
     if (prompts.get("prompts") or {}).get(prompts.get("default_prompt_name")):
         settings.warn(f"sentence-transformers puts the default prompt of {PROMPTS_FILE} before each text. Do so too.")
-    module = str(modules[0].get("type"))
+    if not isinstance(modules[0], dict) or not isinstance(module := modules[0].get("type"), str):
+        raise LoadError(f"{MODULES_FILE}: each module is an object with a `type` and a `path`. Fix the file.")
     if module.endswith(".StaticEmbedding"):
         return _static_embedding(settings)
     if not (module.startswith("sentence_transformers.") and module.endswith("Transformer")):

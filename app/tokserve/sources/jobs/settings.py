@@ -88,8 +88,8 @@ class Settings:
 
 
 def _by_name(templates: Any) -> dict[str, str]:
-    if isinstance(templates, list):
-        return {entry["name"]: entry["template"] for entry in templates}
+    if templates and isinstance(templates, list) and all(isinstance(entry, dict) for entry in templates):
+        return {entry.get("name"): entry.get("template") for entry in templates}
     return templates if isinstance(templates, dict) else {"default": templates} if templates else {}
 
 

@@ -37,7 +37,7 @@ def adapt(
     steps = [step for step in _steps(document["normalizer"], "normalizers") if _is_own(step)]
     if (
         any(step["type"] not in _IMITATING_SPLITTERS for step in _steps(document["pre_tokenizer"], "pretokenizers"))
-        or any(token["single_word"] or (steps and token["normalized"] and not token["special"]) for token in added)
+        or (steps and any(token["normalized"] and not token["special"] for token in added))
         or not _renumber(proto, backend)
     ):
         problem = f"{type(tokenizer).__name__} needs a conversion of {name}, which may lose some of the model's rules."

@@ -1,0 +1,3 @@
+from tests.support.folders import folder
+
+__all__ = ["folder"]
