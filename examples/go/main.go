@@ -63,6 +63,15 @@ func main() {
 	count.SetTokenizer("gpt2")
 	fmt.Println("counts:", spaced(must(client.JobsAPI.Count(ctx).CountRequest(count).Execute()).BatchCountAnswer.Count))
 
+	chunk := tokserve.ChunkRequest{MaxTokens: 2}
+	chunk.SetTokenizer("gpt2")
+	chunk.SetText(text)
+	var chunks []string
+	for _, each := range must(client.SplitAPI.Chunk(ctx).ChunkRequest(chunk).Execute()).ChunkAnswer.GetChunks() {
+		chunks = append(chunks, each.Text)
+	}
+	fmt.Println("chunks:", strings.Join(chunks, "|"))
+
 	encode.SetTokenizer("gtp2")
 	_, _, err := api.Encode(ctx).EncodeRequest(*encode).Execute()
 	var refused *tokserve.GenericOpenAPIError

@@ -34,6 +34,8 @@ if ("input_ids" in batch) {
 }
 const counted = answer(await client.POST("/count", { body: { tokenizer, texts } }));
 if ("total" in counted) console.log("counts:", counted.count.join(" "));
+const chunked = answer(await client.POST("/chunk", { body: { tokenizer, text, max_tokens: 2 } }));
+console.log("chunks:", chunked.chunks.flat().map((chunk) => chunk.text).join("|"));
 
 const { error } = await client.POST("/encode", { body: { tokenizer: "gtp2", text } });
 if (error?.error.code === "unknown_tokenizer") console.log("refused:", error.error.message);

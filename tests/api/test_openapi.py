@@ -77,6 +77,13 @@ def test_schemas_have_plain_names():
     assert [n for n in DOCUMENT["components"]["schemas"] if not n.isalnum() or n.endswith("ValidationError")] == []
 
 
+@pytest.mark.parametrize("path", ["/encode", "/batch", "/count", "/truncate", "/chunk"])
+def test_an_answer_has_one_name_in_all_its_formats(path):
+    content = DOCUMENT["paths"][path]["post"]["responses"]["200"]["content"]
+    (reference,) = {each["schema"]["$ref"] for each in content.values()}
+    assert all("$ref" in branch for branch in resolved({"$ref": reference}).get("anyOf", ()))
+
+
 @every_operation
 def test_operation_is_described(method, path, operation):
     assert re.fullmatch(r"[a-z]+(_[a-z]+)*", operation["operationId"])

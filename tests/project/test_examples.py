@@ -53,14 +53,16 @@ def test_every_example_is_run():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("example", ["typescript", "go"])
-def test_generated_clients(output_of, example):
+def test_generated_clients(server, output_of, example):
     expected, second = published("gpt2").encode_batch([TEXT, "Hi"])
-    ids, slices, text, rows, counts, refused = output_of(example)
+    ids, slices, text, rows, counts, chunks, refused = output_of(example)
     assert ids == f"ids: {' '.join(map(str, expected.ids))}"
     assert slices == f"slices: {'|'.join(TEXT[start:end] for start, end in expected.offsets)}"
     assert text == f"text: {TEXT}"
     assert rows == f"rows: {'|'.join(' '.join(map(str, row.ids)) for row in (expected, second))}"
     assert counts == f"counts: {len(expected.ids)} {len(second.ids)}"
+    cut = server.post("/chunk", text=TEXT, max_tokens=2)["chunks"]
+    assert chunks == f"chunks: {'|'.join(chunk['text'] for chunk in cut)}"
     assert refused.startswith("refused: There is no tokenizer 'gtp2'.")
 
 

@@ -28,15 +28,26 @@ def complete_document(app: FastAPI) -> None:
         # FastAPI hides this warning about its own fields, but not for schemas that are built on first use.
         with warnings.catch_warnings(action="ignore", category=UnsupportedFieldAttributeWarning):
             document = generate()
+        if document.get("security"):  # FastAPI has kept the one that was completed
+            return document
         for methods in document["paths"].values():
             for operation in methods.values():
                 _type_the_answer(operation, document["components"]["schemas"])
+                _declare_the_fingerprint(operation)
         _suit_generators(document)
         document["components"]["securitySchemes"] = _SECURITY_SCHEMES
         document["security"] = [{}, *({name: []} for name in _SECURITY_SCHEMES)]
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _declare_the_fingerprint(operation: dict[str, Any]) -> None:
+    if {"200", "409"} <= operation["responses"].keys():
+        name, text = "X-Tokenizer-Fingerprint", {"schema": {"type": "string"}}
+        pin = {"name": name, "in": "header", "description": "Answer 409 unless the tokenizer has this one.", **text}
+        operation["parameters"] = [*operation.get("parameters", ()), pin]
+        operation["responses"]["200"]["headers"] = {name: {"description": "If one tokenizer answered.", **text}}
 
 
 def _type_the_answer(operation: dict[str, Any], schemas: dict[str, Any]) -> None:

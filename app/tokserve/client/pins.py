@@ -11,7 +11,7 @@ class Pins:
     def __init__(self, fingerprint: str | None = None, learn: bool = False) -> None:
         if fingerprint is not None and not (fingerprint.strip() and fingerprint.isascii()):
             raise ValueError("The fingerprint is not one that a server gave. Take it from describe().")
-        self._given = fingerprint and fingerprint.strip()
+        self._given = fingerprint and fingerprint.strip().lower()
         self._learn = learn
         self._learnt: dict[str | None, str] = {}
 

@@ -307,6 +307,7 @@ class TokenizerDetails(TypedDict):
     special_tokens: dict[str, SpecialToken | None]
     model_max_length: int | None
     defaults: dict[str, Any]
+    chat_format: Literal["harmony", "jinja", "mistral", "openai"] | None
     chat_templates: list[str]
     engine: str
     engine_note: str | None
