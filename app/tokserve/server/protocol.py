@@ -130,7 +130,7 @@ class HttpProtocol(HttpToolsProtocol):
                 self._refuse_head()
 
     def _offers_upgrade(self) -> bool:
-        return self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers)
+        return bool(self.parser.should_upgrade()) and any(name == b"upgrade" for name, _ in self.headers)
 
     def _parse_without_offer(self, rest: bytes) -> None:
         """The parser takes what follows such a head for the new protocol, so it is given the head again."""

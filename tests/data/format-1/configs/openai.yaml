@@ -1,0 +1,17 @@
+# OpenAI's encodings. The ranks come from tiktoken's cache or its download host;
+# where there is neither, add `file: cl100k_base.tiktoken` to the source.
+cl100k_base:
+  description: GPT-4, GPT-3.5 and OpenAI's embedding models
+  source: {type: tiktoken, name: cl100k_base}
+  aliases:
+    - gpt-4
+    - gpt-4-turbo
+    - gpt-3.5-turbo
+    - text-embedding-3-large
+    - text-embedding-3-small
+    - text-embedding-ada-002
+
+o200k_base:
+  description: GPT-5, GPT-4.1, GPT-4o and the o-series
+  source: {type: tiktoken, name: o200k_base}
+  aliases: [gpt-5, gpt-5-mini, gpt-4.1, gpt-4.1-mini, gpt-4o, gpt-4o-mini, o1, o3, o3-mini, o4-mini]
