@@ -10,8 +10,8 @@ from prometheus_client import values
 from tokserve.logs import log
 from tokserve.machine import shared_folder
 
-_KINDS = ("counter", "histogram", "gauge_livemax")
-_SIZE = 2**20  # about 8,000 series
+_KINDS = ("counter", "histogram", "gauge_livemax", "gauge_livesum")
+_SIZE = 3 * 2**18  # about 6,000 series
 
 
 def prepare_metric_files() -> bool:

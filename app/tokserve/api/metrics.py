@@ -49,6 +49,9 @@ class Metrics:
         self._engine = Gauge(
             "engine", "1 for the engine in use.", ["tokenizer", "engine"], multiprocess_mode="livemax", **shared
         )
+        self._cache = Gauge(
+            "cache_bytes", "Memory in the cache of recent text.", ["tokenizer"], multiprocess_mode="livesum", **shared
+        )
         self._stale = Gauge(
             "config_stale",
             "1 while a changed YAML or keys file is not being served.",
@@ -105,12 +108,15 @@ class Metrics:
         (self._stale_files.discard if succeeded else self._stale_files.add)(what)
         self._stale.set(bool(self._stale_files))
 
-    def serving(self, engines: dict[str, str]) -> None:
-        """The engine of each tokenizer that is loaded now."""
+    def serving(self, tokenizers: list[Tokenizer]) -> None:
+        """Those that are loaded now."""
+        engines = {tokenizer.name: tokenizer.engine.name for tokenizer in tokenizers}
         for name, engine in self._engines.items() - engines.items():
             self._engine.labels(name, engine).set(0)
-        for name, engine in engines.items():
-            self._engine.labels(name, engine).set(1)
+            self._cache.labels(name).set(0)
+        for tokenizer in tokenizers:
+            self._engine.labels(tokenizer.name, tokenizer.engine.name).set(1)
+            self._cache.labels(tokenizer.name).set(tokenizer.engine.cache_use().size)
         self._engines = engines
 
     def exposition(self) -> bytes:

@@ -83,7 +83,7 @@ class OperationRoute(APIRoute):
         first = next(iter(inspect.signature(endpoint).parameters))
         kind = get_type_hints(endpoint).get(first)
         self.model: type[Schema] | None = kind if inspect.isclass(kind) and issubclass(kind, Schema) else None
-        self.estimate: Estimate = getattr(endpoint, "estimate", _usual_cost)
+        self._estimate: Estimate = getattr(endpoint, "estimate", _usual_cost)
         self._binary = MSGPACK in self.responses.get(200, {}).get("content", ())
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -93,6 +93,14 @@ class OperationRoute(APIRoute):
         names = {"request_param_name": "_http", "response_param_name": "_response"}
         dependant = replace(route.dependant, call=self._serve, body_params=[], query_params=[], **names)
         return get_request_handler(dependant, dependency_overrides_provider=route.dependency_overrides_provider)
+
+    def cost(self, request: Any, body: bytes, context: RequestContext) -> Cost:
+        """The endpoint's estimate, which is for ordinary text, and what each engine sees coming in this body."""
+        cost = self._estimate(request, context)
+        for tokenizer in context.given.values():
+            if seconds := tokenizer.engine.extra_seconds(body):
+                cost = cost.plus(Cost(0, seconds))
+        return cost
 
     def answer(self, request: Any, context: RequestContext, accept: bytes | None, **dependencies: Any) -> Document:
         """Runs the operation, and serialises its result."""
@@ -112,16 +120,17 @@ class OperationRoute(APIRoute):
         admission, context = exchange.runtime.admission, exchange.context
         assert context, "An operation takes a parameter of the type OperationContext."
         dependencies = {name: value for name, value in dependencies.items() if value is not context}
-        request = self._from_query(_http.scope["query_string"])
+        request, body = self._from_query(_http.scope["query_string"]), b""
         if self.body_field:
-            request = await self._from_body(_http, exchange, context)
-        cost = await admission.estimate(partial(self.estimate, request, context), context)
+            request, body = await self._from_body(_http, exchange, context)
+        cost = await admission.estimate(partial(self.cost, request, body, context), context)
+        del body  # only what was parsed waits in a queue
         exchange.check_pin()
         job = partial(self.answer, request, context, exchange.headers.get(b"accept"), **dependencies)
         document = await admission.run(job, cost, context, partial(_hang_up, _http))
         return DocumentResponse(document, headers=_response.headers.raw, timeout=context.limits.body_timeout)
 
-    async def _from_body(self, http: Request, exchange: Exchange, context: RequestContext) -> Schema:
+    async def _from_body(self, http: Request, exchange: Exchange, context: RequestContext) -> tuple[Schema, bytes]:
         """Parsed on the event loop: the parser holds the interpreter, so a thread would stall the loop as long."""
         assert self.model
         bodies = exchange.runtime.bodies
@@ -133,7 +142,7 @@ class OperationRoute(APIRoute):
         finally:
             exchange.runtime.admission.spend(perf_counter() - started)
         await bodies.grow(upload, context.parsed_size)
-        return request
+        return request, body
 
     def _from_query(self, query_string: bytes) -> Schema | None:
         query = dict(parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True))

@@ -25,6 +25,7 @@ from tokserve.settings import Settings
 from tokserve.sources.files import Fetcher
 from tokserve.tokenizer import Tokenizer
 
+_GAUGE_SECONDS = 5
 _LONGEST_RETRY_SECONDS = 15
 # A reload builds every changed tokenizer again, and the old ones serve meanwhile, so it can wait longer.
 _LONGEST_RELOAD_RETRY_SECONDS = 600
@@ -39,7 +40,7 @@ class Runtime:
         self._fetcher = Fetcher(settings.limits.load_timeout)
         self.registry = Registry(catalog, self._fetcher, self._on_load)
         self._watcher = ConfigWatcher(settings, catalog) if settings.watch else None
-        self._engines_lock = threading.Lock()  # each load reports from its own thread
+        self._gauges_lock = threading.Lock()  # each load reports from its own thread
         self._stopping = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._tasks: list[asyncio.Task[None]] = []
@@ -61,11 +62,12 @@ class Runtime:
         self.admission = Admission(self.settings.limits, self.metrics)
         self.bodies = BodyReader(self.settings.limits, self.admission.body_memory)
         self._notice_sigterm()
-        self._tasks = [loop.create_task(self._preload()), loop.create_task(asyncio.to_thread(splitting.warm_up))]
+        work = [self._preload(), self._keep_gauges_fresh(), asyncio.to_thread(splitting.warm_up)]
         if self._watcher:
-            self._tasks.append(loop.create_task(self._watch(self._watcher)))
+            work.append(self._watch(self._watcher))
         if self.settings.watch and self.settings.api_keys_file:
-            self._tasks.append(loop.create_task(self.access.watch()))
+            work.append(self.access.watch())
+        self._tasks = list(map(loop.create_task, work))
 
     def stop(self) -> None:
         for task in self._tasks:
@@ -106,7 +108,7 @@ class Runtime:
             self.metrics.reloaded("config", succeeded=False)
             return error
         remember_applied("catalog", catalog)
-        self._show_engines()
+        self.update_gauges()
         log(logging.INFO, "Reloaded", tokenizers=len(catalog.declarations))
         self.metrics.reloaded("config", succeeded=True)
         gc.collect()  # the old tokenizers may hold cycles, and a steady server seldom collects
@@ -133,12 +135,17 @@ class Runtime:
 
     def _on_load(self, name: str, tokenizer: Tokenizer | None, seconds: float) -> None:
         self.metrics.loaded(name, tokenizer, seconds)
-        self._show_engines()
+        self.update_gauges()
 
-    def _show_engines(self) -> None:
-        with self._engines_lock:
-            engines = {entry.name: entry.tokenizer.engine.name for entry in self.registry if entry.tokenizer}
-            self.metrics.serving(engines)
+    def update_gauges(self) -> None:
+        with self._gauges_lock:
+            self.metrics.serving([tokenizer for entry in self.registry if (tokenizer := entry.tokenizer)])
+
+    async def _keep_gauges_fresh(self) -> None:
+        """A scrape reaches one worker, and shows what the others last wrote."""
+        while True:
+            await asyncio.sleep(_GAUGE_SECONDS)
+            self.update_gauges()
 
     def _notice_sigterm(self) -> None:
         """uvicorn goes on serving for a while after SIGTERM, but does not tell the application."""

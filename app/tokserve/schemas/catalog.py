@@ -3,14 +3,24 @@
 from dataclasses import fields
 from typing import Any, Literal
 
-from pydantic import Field, create_model
+from pydantic import Field, JsonValue, create_model
 
-from tokserve.schemas.base import Answer, TokenizerAnswer
+from tokserve.schemas.base import Answer, Schema, TokenizerAnswer
 from tokserve.schemas.options import DecodeFields, EncodeFields
 from tokserve.settings import Limits
 
 
 class OptionDefaults(DecodeFields, EncodeFields):
+    """The options of texts and ids, which a source or its YAML may set."""
+
+
+class ChatOptionDefaults(Schema):
+    prepare: Literal["auto", "vllm", "sglang"] | None = None
+    chat_template_kwargs: dict[str, JsonValue] | None = None
+    add_generation_prompt: bool | None = None
+
+
+class Defaults(ChatOptionDefaults, OptionDefaults):
     """What a request gets for each option that it leaves out."""
 
 
@@ -41,7 +51,7 @@ class TokenizerDetails(TokenizerAnswer, TokenizerSummary):
     special_tokens: dict[str, SpecialToken | None]
     """By role. `bos`, `eos`, `unk`, `pad`, `sep`, `cls` and `mask` are always there, null when absent."""
     model_max_length: int | None
-    defaults: OptionDefaults
+    defaults: Defaults
     chat_format: Literal["jinja", "mistral", "harmony", "openai"] | None
     """How it encodes chats; null if it cannot."""
 

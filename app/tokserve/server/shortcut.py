@@ -102,8 +102,9 @@ class ShortcutProtocol(HttpProtocol):
         try:
             gate.check_key(exchange, route.path)
             context = exchange.new_context(None)
-            request = parse_request(route.model, b"".join(self._pieces), context)  # type: ignore[arg-type]
-            if admission.lane_for(route.estimate(request, context)):
+            body = b"".join(self._pieces)
+            request = parse_request(route.model, body, context)  # type: ignore[arg-type]
+            if admission.lane_for(route.cost(request, body, context)):
                 return False
             exchange.check_pin()
             document = admission.run_inline(

@@ -1,6 +1,7 @@
 """List and describe the tokenizers."""
 
 from tokserve.registry import Entry, Registry
+from tokserve.schemas.catalog import ChatOptionDefaults
 from tokserve.service.context import Context, Result
 
 _STANDARD_ROLES = ("bos", "eos", "unk", "pad", "sep", "cls", "mask")
@@ -14,6 +15,7 @@ def describe(name: str | None, context: Context) -> Result:
     tokenizer = context.tokenizer(name)
     vocabulary = tokenizer.vocabulary
     roles = {role: {"token": token, "id": vocabulary.roles[role]} for role, token in vocabulary.role_tokens().items()}
+    chat_defaults = {name: getattr(tokenizer.chats.defaults, name) for name in ChatOptionDefaults.model_fields}
     return {
         "tokenizer": tokenizer.name,
         **_summary(context.registry.entry(tokenizer.name), context.registry),
@@ -22,7 +24,7 @@ def describe(name: str | None, context: Context) -> Result:
         "id_space": vocabulary.id_space,
         "special_tokens": dict.fromkeys(_STANDARD_ROLES) | roles,
         "model_max_length": tokenizer.shaper.model_max_length,
-        "defaults": tokenizer.encode_defaults._asdict() | tokenizer.decode_defaults._asdict(),
+        "defaults": tokenizer.encode_defaults._asdict() | tokenizer.decode_defaults._asdict() | chat_defaults,
         "chat_format": tokenizer.chats.format_name,
         "chat_templates": sorted(tokenizer.chat_templates),
         "engine": tokenizer.engine.name,

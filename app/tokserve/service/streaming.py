@@ -3,7 +3,7 @@
 from tokserve.core.options import DecodeOptions
 from tokserve.core.streaming import text_stream
 from tokserve.core.streaming.id_stream import IdState
-from tokserve.core.streaming.stream_state import damaged, owner_of, read_state, write_state
+from tokserve.core.streaming.stream_state import damaged, owner_in, owner_of, read_state, write_state
 from tokserve.core.streaming.text_stream import TextState
 from tokserve.cost import Cost
 from tokserve.schemas.options import resolve
@@ -22,7 +22,7 @@ def stream_cost(request: StreamRequest, context: Context) -> Cost:
 def decode_stream(request: StreamRequest, context: Context) -> Result:
     tokenizer = context.tokenizer(request.tokenizer)
     rules, stream = tokenizer.decode_rules, tokenizer.id_stream
-    options = resolve(request, tokenizer.decode_defaults)
+    options = _options(request, tokenizer)
     replacements = rules.replacements(options)
     seal = owner(tokenizer, options)
 
@@ -39,6 +39,15 @@ def decode_stream(request: StreamRequest, context: Context) -> Result:
     text, text_state = text_stream.advance(text_state, raw, replacements, strip=rules.strip, final=final)
     state = write_state(seal, *fresh) if final else write_state(seal, ids_state, text_state)
     return {"tokenizer": tokenizer.name, "text": text, "state": state}
+
+
+def _options(request: StreamRequest, tokenizer: Tokenizer) -> DecodeOptions:
+    """A stream of format 1 began without the defaults that a source gives, and goes on as it began."""
+    older = resolve(request, resolve(tokenizer.config.defaults, DecodeOptions()))
+    options = resolve(request, tokenizer.decode_defaults)
+    if request.state and older != options and owner_in(request.state) == owner(tokenizer, older):
+        return older
+    return options
 
 
 def owner(tokenizer: Tokenizer, options: DecodeOptions) -> bytes:

@@ -54,4 +54,5 @@ async def info(request: Request) -> dict[str, Any]:
 )
 def get_metrics(request: Request) -> Response:
     """Prometheus metrics, summed over the workers."""
+    _runtime(request).update_gauges()
     return Response(_runtime(request).metrics.exposition(), media_type=metrics.MEDIA_TYPE)

@@ -47,6 +47,13 @@ def read_state(state: str, owner: bytes) -> tuple[IdState, TextState]:
         raise damaged() from None
 
 
+def owner_in(state: str) -> bytes:
+    try:
+        return base64.urlsafe_b64decode(state[: 2 * _DIGEST * 4 // 3])[_DIGEST:]
+    except ValueError:
+        raise damaged() from None
+
+
 def damaged() -> RequestError:
     message = "The state is damaged. Send the last answer's state unchanged, or leave it out to begin a new stream."
     return RequestError(Code.INVALID_REQUEST, message, "state")
