@@ -39,7 +39,11 @@ class Tracer:
         if route in _UNTRACED:
             return
         carrier = {name.decode(): headers[name].decode("latin-1") for name in self._carried if name in headers}
-        attributes: dict[str, Any] = {"http.request.method": method, "http.route": route, "http.response.status_code": status}
+        attributes: dict[str, Any] = {
+            "http.request.method": method,
+            "http.route": route,
+            "http.response.status_code": status,
+        }
         ended = time.time_ns()
         span = self._tracer.start_span(
             f"{method} {route}",
