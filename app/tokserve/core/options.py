@@ -29,6 +29,8 @@ class EncodeOptions(NamedTuple):
     return_special_tokens_mask: bool = False
     return_offsets_mapping: bool = False
     offset_unit: OffsetUnit = "char"
+    return_word_ids: bool = False
+    return_sequence_ids: bool = False
 
 
 class DecodeOptions(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from tokserve.schemas.base import TokenizerAnswer, TokenizerRequest, exactly_one_of, examples
+from tokserve.schemas.base import Schema, TokenizerAnswer, TokenizerRequest, exactly_one_of, examples
 from tokserve.schemas.chat import BatchChatFields
 from tokserve.schemas.options import DecodeFields, EncodeFields
 
@@ -12,19 +12,33 @@ from tokserve.schemas.options import DecodeFields, EncodeFields
 IdList = Annotated[list[int], Field(fail_fast=True)]
 TextList = Annotated[list[str], Field(fail_fast=True)]
 Span = Annotated[list[int], Field(min_length=2, max_length=2)]
+Text = str | TextList
+"""A text, or its words."""
+Texts = TextList | Annotated[list[TextList], Field(fail_fast=True)]
 
 
-class EncodeRequest(EncodeFields, TokenizerRequest):
+class WordsField(Schema):
+    is_split_into_words: bool | None = None
+    """Each text is a list of words. They are encoded one by one, and `word_ids` numbers them. Default: false."""
+
+
+class EncodeRequest(WordsField, EncodeFields, TokenizerRequest):
     model_config = examples(
         {"text": "Hello world"},
         {"text": "Hello world", "return_tokens": True, "return_offsets_mapping": True},
         {"tokenizer": "bert-base-cased", "text": "Who?", "text_pair": "Me.", "padding": "max_length", "max_length": 8},
+        {
+            "tokenizer": "bert-base-cased",
+            "text": ["Oban", "ferry"],
+            "is_split_into_words": True,
+            "return_word_ids": True,
+        },
     )
     holds_free_json = False
 
-    text: str
+    text: Text
     """The text to encode."""
-    text_pair: str | None = None
+    text_pair: Text | None = None
     """A second text, for models that read two at once."""
 
 
@@ -36,7 +50,7 @@ class DecodeRequest(DecodeFields, TokenizerRequest):
     """The ids to turn into text."""
 
 
-class BatchRequest(DecodeFields, BatchChatFields):
+class BatchRequest(WordsField, DecodeFields, BatchChatFields):
     """`texts` or `conversations` with encode options, or `ids` with decode options."""
 
     model_config = examples(
@@ -45,9 +59,9 @@ class BatchRequest(DecodeFields, BatchChatFields):
         {"tokenizer": "smollm2", "conversations": [[{"role": "user", "content": "Hi"}]]},
     )
 
-    texts: TextList | None = None
+    texts: Texts | None = None
     """The texts to encode, a row each."""
-    text_pairs: TextList | None = None
+    text_pairs: Texts | None = None
     """A second text for each of `texts`."""
     ids: Annotated[list[IdList], Field(fail_fast=True)] | None = None
     """The rows to decode."""
@@ -68,7 +82,7 @@ class BatchRequest(DecodeFields, BatchChatFields):
 
 
 _DECODE_ONLY = frozenset(DecodeFields.model_fields)
-_ENCODE_ONLY = frozenset([*EncodeFields.model_fields, "text_pairs"])
+_ENCODE_ONLY = frozenset([*EncodeFields.model_fields, "text_pairs", "is_split_into_words"])
 
 
 class EncodeAnswer(TokenizerAnswer):
@@ -88,6 +102,10 @@ class EncodeAnswer(TokenizerAnswer):
     """1 for the tokens that the service added: the template's, padding, and a forced last token."""
     offset_mapping: list[Span] | None = None
     """Each token's `[start, end)` in its text; `[0, 0]` for added ones. Spans may repeat, be empty or leave gaps."""
+    word_ids: list[int | None] | None = None
+    """The number, within its text, of the word that each token is part of; null for the tokens that were added."""
+    sequence_ids: list[int | None] | None = None
+    """0 for a token of `text`, 1 for one of `text_pair`, and null for those that were added."""
 
 
 class DecodeAnswer(TokenizerAnswer):
@@ -106,6 +124,8 @@ class BatchEncodeAnswer(TokenizerAnswer):
     token_type_ids: list[list[int]] | None = None
     special_tokens_mask: list[list[int]] | None = None
     offset_mapping: list[list[Span]] | None = None
+    word_ids: list[list[int | None]] | None = None
+    sequence_ids: list[list[int | None]] | None = None
     overflow_to_sample_mapping: list[int] | None = None
     """With `return_overflowing_tokens`: the index in `texts` that each row comes from."""
 

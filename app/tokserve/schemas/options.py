@@ -67,6 +67,10 @@ class EncodeFields(OffsetUnitField, SpecialTokenFields):
     """Add `special_tokens_mask`. Default: false."""
     return_offsets_mapping: bool | None = None
     """Add `offset_mapping`. Default: false."""
+    return_word_ids: bool | None = None
+    """Add `word_ids`. Default: false."""
+    return_sequence_ids: bool | None = None
+    """Add `sequence_ids`. Default: false."""
 
 
 class DecodeFields(Schema):
@@ -81,6 +85,8 @@ class DecodeFields(Schema):
 def resolve(given: Schema, defaults: Options) -> Options:
     """`defaults`, with each option that `given` sets."""
     positions, values = _POSITIONS[type(defaults)], given.__dict__
+    if positions.keys().isdisjoint(given.__pydantic_fields_set__):
+        return defaults
     options: list[Any] = list(defaults)
     for name in given.__pydantic_fields_set__:
         if name in positions and values[name] is not None:

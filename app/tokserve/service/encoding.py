@@ -1,18 +1,20 @@
 """Encode and decode, one at a time or in batches."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokserve.core.offsets import convert_spans
 from tokserve.core.options import DecodeOptions, EncodeOptions
-from tokserve.core.rows import Rows
-from tokserve.core.shaping.shaper import Plan, Shaped, shape
-from tokserve.cost import Budget, Cost
+from tokserve.core.rows import Rows, Spans, bounds_of
+from tokserve.core.shaping.shaper import NO_LABEL, Shaped, shape
+from tokserve.cost import Budget
 from tokserve.errors import Code, RequestError
-from tokserve.schemas.encoding import BatchRequest, DecodeRequest, EncodeRequest
+from tokserve.schemas.encoding import BatchRequest, DecodeRequest, EncodeRequest, Text
 from tokserve.schemas.options import resolve
-from tokserve.service import chat_batches, estimates
+from tokserve.service import chat_batches
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
@@ -29,7 +31,7 @@ def encode(request: EncodeRequest, context: Context) -> Result:
     if request.text_pair is not None:
         texts["text_pair"] = [request.text_pair]
 
-    shaped = encode_rows(tokenizer, texts, options, context)
+    shaped = encode_rows(tokenizer, texts, options, context, request.is_split_into_words)
     ids = shaped.ids.values
     result = {"tokenizer": tokenizer.name, "input_ids": ids, **shaped.columns, "count": len(ids), "truncated": False}
     if shaped.truncated is not None and shaped.uncut_counts is not None:
@@ -57,7 +59,8 @@ def batch(request: BatchRequest, context: Context) -> Result:
     if request.text_pairs is not None:
         texts["text_pairs[{}]"] = request.text_pairs
 
-    ids, columns, uncut_counts, truncated, samples = encode_rows(tokenizer, texts, options, context)
+    shaped = encode_rows(tokenizer, texts, options, context, request.is_split_into_words)
+    ids, columns, uncut_counts, truncated, samples = shaped
     result: Result = {"tokenizer": tokenizer.name, "input_ids": ids}
     result.update((name, ids.with_values(values)) for name, values in columns.items())
     result.update(count=ids.lengths, truncated=np.zeros(len(ids), np.bool_) if truncated is None else truncated)
@@ -68,23 +71,85 @@ def batch(request: BatchRequest, context: Context) -> Result:
     return result
 
 
-def encode_rows(tokenizer: Tokenizer, texts: Mapping[str, list[str]], options: EncodeOptions, budget: Budget) -> Shaped:
+def encode_rows(
+    tokenizer: Tokenizer,
+    texts: Mapping[str, Sequence[Text]],
+    options: EncodeOptions,
+    budget: Budget,
+    split_into_words: bool | None = False,
+) -> Shaped:
     """The whole encode pipeline. `texts` has the first texts, and any second ones, under their names in errors."""
     plan = tokenizer.shaper.plan(options, pair=len(texts) == 2)
-    rows: list[Rows] = []
-    spans = []
-    for param, column in texts.items():
-        if options.return_offsets_mapping:
-            ids, located = tokenizer.locate(column, options.special_text, budget, param)
-            spans.append(convert_spans(ids.with_values(located), column, options.offset_unit))
-        else:
-            ids = tokenizer.encode(column, options.special_text, budget, param)
-        rows.append(ids)
-    shaped = shape(rows, spans, plan, budget.check_output)
+    encode_column = _encode_words if split_into_words else _encode_texts
+    columns = [encode_column(tokenizer, column, options, budget, param) for param, column in texts.items()]
+    rows = [column.ids for column in columns]
+    spans = [column.spans for column in columns if column.spans is not None]
+    labels = {}
+    if options.return_word_ids:
+        labels["word_ids"] = [column.word_ids for column in columns if column.word_ids is not None]
+    if options.return_sequence_ids:
+        labels["sequence_ids"] = [np.full(len(ids.values), number, np.int32) for number, ids in enumerate(rows)]
+
+    shaped = shape(rows, spans, plan, budget.check_output, labels)
+    for name in labels:
+        shaped.columns[name] = _with_nulls(shaped.columns[name])
     if options.return_tokens:
         shaped.columns["tokens"] = tokenizer.spell(shaped.ids.values, budget)
     budget.tokens = len(shaped.ids.values)
     return shaped
+
+
+class _Column(NamedTuple):
+    """The first texts or the second ones, encoded."""
+
+    ids: Rows
+    spans: Spans | None
+    word_ids: NDArray[np.int32] | None
+
+
+def _encode_texts(tokenizer: Tokenizer, texts: Any, options: EncodeOptions, budget: Budget, param: str) -> _Column:
+    if texts and not isinstance(texts[0], str):
+        remedy = "If these are its words, set is_split_into_words to true. Many texts go in `texts`, on /batch."
+        raise RequestError(Code.INVALID_REQUEST, f"{param.format(0)} is a list, not a text. {remedy}", param.format(0))
+    if options.return_word_ids and not tokenizer.has_words:
+        message = (
+            f"The tokenizer {tokenizer.name!r} does not divide text into words, so word ids would have no meaning. "
+            "Send your own words with is_split_into_words, or use return_offsets_mapping."
+        )
+        raise RequestError(Code.INVALID_REQUEST, message, "return_word_ids")
+    spans = None
+    if options.return_offsets_mapping:
+        ids, located = tokenizer.locate(texts, options.special_text, budget, param)
+        spans = convert_spans(ids.with_values(located), texts, options.offset_unit)
+    else:
+        ids = tokenizer.encode(texts, options.special_text, budget, param)
+    return _Column(
+        ids, spans, tokenizer.word_ids(texts, options.special_text, budget) if options.return_word_ids else None
+    )
+
+
+def _encode_words(tokenizer: Tokenizer, texts: Any, options: EncodeOptions, budget: Budget, param: str) -> _Column:
+    """As in `transformers`, each word is encoded alone, and its offsets count from its own start."""
+    if texts and isinstance(texts[0], str):
+        message = f"With is_split_into_words, {param.format(0)} should be a list of words."
+        raise RequestError(Code.INVALID_REQUEST, message, param.format(0))
+    words = Rows(np.arange(sum(map(len, texts)), dtype=np.int32), bounds_of([len(text) for text in texts]))
+    try:
+        flat = [word for text in texts for word in text]
+        ids, spans, _ = _encode_texts(tokenizer, flat, options._replace(return_word_ids=False), budget, "{}")
+    except RequestError as error:
+        if error.param and error.param.isdecimal():
+            row = words.row_of(int(error.param))
+            error.param = f"{param.format(row)}[{int(error.param) - words.bounds[row]}]"
+        raise
+    numbers = words.values - words.bounds[:-1].repeat(words.lengths).astype(np.int32)
+    return _Column(Rows(ids.values, ids.bounds[words.bounds]), spans, numbers.repeat(ids.lengths))
+
+
+def _with_nulls(labels: NDArray[np.int32]) -> NDArray[Any]:
+    objects = labels.astype(object)
+    objects[labels == NO_LABEL] = None
+    return objects
 
 
 def _decode_batch(request: BatchRequest, rows: list[list[int]], context: Context) -> Result:
@@ -106,54 +171,3 @@ def decode_rows(
         size += len(texts[-1])
         budget.check_memory(8 * size)
     return texts
-
-
-def encode_cost(request: EncodeRequest, context: Context) -> Cost:
-    return _rows_cost(request, [request.text], None if request.text_pair is None else [request.text_pair], context)
-
-
-def decode_cost(request: DecodeRequest, context: Context) -> Cost:
-    return estimates.decoding(context.tokenizer(request.tokenizer), len(request.ids))
-
-
-def batch_cost(request: BatchRequest, context: Context) -> Cost:
-    if request.conversations is not None:
-        return chat_batches.batch_chats_cost(request, context)
-    if request.ids is None:
-        context.check_batch(len(request.texts or ()), "texts")
-        return _rows_cost(request, request.texts or [], request.text_pairs, context)
-    context.check_batch(len(request.ids), "ids")
-    return estimates.decoding(context.tokenizer(request.tokenizer), sum(map(len, request.ids)), len(request.ids))
-
-
-def _rows_cost(
-    request: EncodeRequest | BatchRequest, texts: list[str], pairs: list[str] | None, context: Context
-) -> Cost:
-    tokenizer, size = context.tokenizer(request.tokenizer), context.body_size
-    options = resolve(request, tokenizer.encode_defaults)
-    cost = estimates.encoding(tokenizer, size, len(texts) + len(pairs or ()), offsets=options.return_offsets_mapping)
-    if not (options.padding or options.return_overflowing_tokens or options.return_tokens):
-        return cost
-    plan = tokenizer.shaper.plan(options, pair=pairs is not None)
-    if plan.pad:  # this much is certain, and its error says more than one about memory
-        context.check_output(len(texts) * max(plan.pad.length or 0, plan.pad.multiple * any(texts)))
-    longest = [estimates.tokens_in(max(map(len, column))) for column in (texts, pairs) if column]
-    positions = min(
-        _positions(plan, len(texts), longest, estimates.tokens_in(size)), context.limits.max_output_positions
-    )
-    weight = 1 + options.return_offsets_mapping + options.return_tokens
-    return cost.plus(Cost(estimates.POSITION.bytes, 4 * estimates.POSITION.seconds).times(weight * positions))
-
-
-def _positions(plan: Plan, rows: int, longest: list[int], tokens: int) -> int:
-    """About how many positions padding and windows make of `tokens` tokens. `longest` has a row of each column."""
-    width = sum(longest)
-    if (cut := plan.cut) is not None:
-        width = min(width, cut.room)
-        if cut.overflow and longest:
-            step = max(1, cut.room // len(longest) - cut.stride)
-            rows += tokens // step * (1 + min(longest) // step if len(longest) == 2 else 1)
-        tokens = min(tokens, rows * width) if not cut.overflow else rows * width
-    if plan.pad is None:
-        return tokens
-    return rows * max(plan.pad.length or width + plan.layout.added, plan.pad.multiple)

@@ -3,9 +3,9 @@
 The rules are the same for every engine. A batch is shaped as whole arrays, with no loop over rows or tokens.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,11 @@ from tokserve.core.shaping.template import Fixed, Layout, Template
 from tokserve.core.shaping.truncation import CheckSize, Cut, Selection, select
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.errors import Code, RequestError, quote
+
+Labels: TypeAlias = Mapping[str, Sequence[NDArray[np.int32]]]
+"""By the name of a column: a number for each token of the first texts, and of any second ones."""
+
+NO_LABEL = -1
 
 
 class Pad(NamedTuple):
@@ -110,15 +115,23 @@ class Shaper:
         return Pad(pad_id, length, options.pad_to_multiple_of or 1, options.padding_side == "left")
 
 
-def shape(texts: Sequence[Rows], spans: Sequence[Spans] | None, plan: Plan, check_size: CheckSize) -> Shaped:
+def shape(
+    texts: Sequence[Rows],
+    spans: Sequence[Spans] | None,
+    plan: Plan,
+    check_size: CheckSize,
+    labels: Labels | None = None,
+) -> Shaped:
     """Lay out the ids of the first texts, and of the second ones if there are pairs. `spans` runs beside them."""
-    options = plan.options
+    options, labels = plan.options, labels or {}
     if len(texts) == 1 and plan.changes_nothing:
         ids = texts[0]
         check_size(len(ids.values), len(ids), _bytes_per_position(options))
         columns = _blank_columns(len(ids.values), options, attention=1, special=0, type_id=plan.layout.parts[0].type_id)
         if spans:
             columns["offset_mapping"] = spans[0]
+        for name, (values,) in labels.items():
+            columns[name] = values
         return Shaped(ids, columns)
 
     whole = [text.lengths for text in texts]
@@ -128,7 +141,7 @@ def shape(texts: Sequence[Rows], spans: Sequence[Spans] | None, plan: Plan, chec
     check_size(int(np.add.reduce(widths)), len(widths), _bytes_per_position(options))
     bounds = bounds_of(widths)
     starts = bounds[1:] - filled if plan.pad and plan.pad.left else bounds[:-1]
-    ids, columns = _fill(texts, spans, selection, plan, bounds, starts)
+    ids, columns = _fill(texts, spans, labels, selection, plan, bounds, starts)
 
     if plan.pad and options.return_attention_mask:
         columns["attention_mask"][ranges(starts, filled)] = 1
@@ -155,7 +168,9 @@ def _padded(filled: Indices, pad: Pad | None) -> Indices:
 
 def _bytes_per_position(options: EncodeOptions) -> int:
     """Arrays, indices and serialised text together, at their peak."""
-    return 48 + 64 * options.return_offsets_mapping + 64 * options.return_tokens
+    return 48 + 64 * (
+        options.return_offsets_mapping + options.return_tokens + options.return_word_ids + options.return_sequence_ids
+    )
 
 
 def _blank_columns(
@@ -174,6 +189,7 @@ def _blank_columns(
 def _fill(
     texts: Sequence[Rows],
     spans: Sequence[Spans] | None,
+    labels: Labels,
     selection: Selection,
     plan: Plan,
     bounds: Indices,
@@ -185,6 +201,7 @@ def _fill(
     columns = _blank_columns(size, plan.options, attention=0 if plan.pad else 1, special=1)
     if spans:
         columns["offset_mapping"] = np.zeros((size, 2), np.int32)
+    columns.update((name, np.full(size, NO_LABEL, np.int32)) for name in labels)
 
     cursor = starts
     for part in plan.layout.parts:
@@ -202,6 +219,8 @@ def _fill(
             ids[target] = text.values[source]
             if spans:
                 columns["offset_mapping"][target] = spans[part.text][source]
+            for name, values in labels.items():
+                columns[name][target] = values[part.text][source]
             if "special_tokens_mask" in columns:
                 columns["special_tokens_mask"][target] = 0
             if piece.windows is not None and "token_type_ids" in columns:
@@ -216,6 +235,11 @@ def _force_last(ids: Rows, columns: dict[str, NDArray[Any]], last_id: int) -> No
     last = ids.bounds[1:][ids.lengths > 0] - 1
     ids.values[last] = last_id
     # The attention mask stays as it was, but the token no longer stands for any text.
-    for name, value in (("special_tokens_mask", 1), ("offset_mapping", 0)):
+    for name, value in (
+        ("special_tokens_mask", 1),
+        ("offset_mapping", 0),
+        ("word_ids", NO_LABEL),
+        ("sequence_ids", NO_LABEL),
+    ):
         if name in columns:
             columns[name][last] = value
