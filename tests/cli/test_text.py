@@ -1,7 +1,6 @@
 """`encode`, `decode`, `count` and `chunk`, against the libraries and the server."""
 
 import gzip
-import inspect
 import json
 import re
 import subprocess
@@ -20,8 +19,7 @@ from tests.support.models import published, reference_ids
 from tests.support.server import TOKSERVE
 from tests.support.texts import MULTILINGUAL, TEN, english
 from tokserve import __version__
-from tokserve.cli import chunking, commands, files
-from tokserve.schemas.options import DecodeFields, EncodeFields
+from tokserve.cli import chunking, files
 
 LINES = ["The ferry didn't sail.", "港は\u2028一月 😀", " spaced "]
 
@@ -59,12 +57,6 @@ def test_help_and_version_load_nothing_heavy():
         # pydantic is not among them, as Typer itself imports it for a command's flags.
         assert {"numpy", "tokenizers", "fastapi", "yaml"}.isdisjoint(done.stdout.splitlines()[-1].split())
     assert done.stdout.startswith(f"tokserve {__version__}\n")
-
-
-def test_each_option_of_one_row_has_a_flag():
-    missing = EncodeFields.model_fields.keys() - inspect.signature(commands.encode).parameters
-    assert missing == {"return_overflowing_tokens", "stride"}
-    assert DecodeFields.model_fields.keys() <= inspect.signature(commands.decode).parameters.keys()
 
 
 def test_encode_prints_the_answer_of_the_server(server):
@@ -256,6 +248,15 @@ def test_chunk_prints_the_answer_of_the_server(server, saved):
     records = tokserve("chunk", "--max-tokens", 30, "--overlap", 5, "--offset-unit", "utf16", "-f", path).records
     chunks = server.post("/chunk", text=text, max_tokens=30, overlap=5, offset_unit="utf16")["chunks"]
     assert records == [{"file": str(path), "tokenizer": "gpt2", "index": n, **c} for n, c in enumerate(chunks)]
+
+
+def test_chunk_takes_a_format(server):
+    text = f"# A\n\n{TEN}\n\n## B\n\n{TEN}"
+    records = tokserve(
+        "chunk", "--max-tokens", 16, "--text-format", "markdown", "--return-input-ids", stdin=text
+    ).records
+    chunks = server.post("/chunk", text=text, max_tokens=16, format="markdown", return_input_ids=True)["chunks"]
+    assert records == [{"file": "-", "tokenizer": "gpt2", "index": n, **c} for n, c in enumerate(chunks)]
 
 
 @pytest.mark.parametrize(("max_tokens", "overlap"), [(50, 0), (50, 35), (4000, 100)])

@@ -9,7 +9,7 @@ from tokserve import __version__
 from tokserve.cli import commands
 from tokserve.cli.serve import serve
 from tokserve.cli.terminal import Failure, complain, say
-from tokserve.errors import ConfigError
+from tokserve.errors import ConfigError, LoadError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,7 +50,7 @@ def main() -> None:
     except ConfigError as error:
         complain(error)
         sys.exit(2)
-    except Failure as failure:
+    except (Failure, LoadError) as failure:
         complain(failure)
         sys.exit(1)
     except MemoryError:

@@ -24,9 +24,14 @@ def chunk_texts(source: Input, context: Context, flags: dict[str, Any], *, as_js
         name = chunk(request, context)["tokenizer"]
     with Progress(amid_output=True) as progress:
         for text in source.texts(progress):
-            blocks = iter([text.content]) if isinstance(text.content, str) else text.content
+            # Headings and blocks can be of any length, so only plain text is read in windows.
+            whole = isinstance(text.content, str) or request.format not in (None, "text")
             with text.place.blamed():
-                for index, found in enumerate(_chunks(blocks, request, context)):
+                if whole:
+                    chunks = chunk(request.model_copy(update={"text": text.whole()}), context)["chunks"]
+                else:
+                    chunks = _chunks(iter(text.content), request, context)
+                for index, found in enumerate(chunks):
                     if as_json:
                         write_record({**text.place.fields(), "tokenizer": name, "index": index, **found})
                     else:

@@ -1,29 +1,24 @@
 """The flags and the help of the commands that need no server. Their work is imported only when one runs."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tokserve.cli.options import (
-    AddSpecialTokens,
-    Config,
-    FieldName,
-    Files,
-    Format,
-    Lines,
-    Name,
-    Names,
-    SpecialTextMode,
-    Texts,
-    Unit,
-    request_option,
-)
+import tokserve
+from tokserve.cli.flags import request_flags
+from tokserve.cli.options import Config, FieldName, Files, Format, Lines, Name, Names, Texts
 from tokserve.cli.terminal import wants_json
-from tokserve.core.options import Side, UnknownIds
+from tokserve.schemas.encoding import BatchRequest
+from tokserve.schemas.options import DecodeFields, EncodeFields, SpecialTokenFields
+from tokserve.schemas.splitting import ChunkRequest
+
+if TYPE_CHECKING:
+    from tokserve.service.context import Context
 
 
+@request_flags(BatchRequest, without=["texts", "text_pairs", "ids", "conversations", *DecodeFields.model_fields])
 def encode(
-    call: typer.Context,
     texts: Texts = None,
     tokenizer: Name = None,
     config: Config = None,
@@ -31,36 +26,41 @@ def encode(
     files: Files = None,
     lines: Lines = False,
     field: FieldName = None,
-    add_special_tokens: AddSpecialTokens = None,
-    special_text: SpecialTextMode = None,
-    max_length: Annotated[int | None, request_option("The length to cut or pad to.", metavar="N")] = None,
-    truncation: Annotated[bool | None, request_option("Cut to --max-length, or to the model's length.")] = None,
-    truncation_side: Annotated[Side | None, request_option("The end that is cut off.")] = None,
-    padding: Annotated[Literal["max_length", "longest", "do_not_pad"] | None, request_option("How to pad.")] = None,
-    padding_side: Annotated[Side | None, request_option("The end that is padded.")] = None,
-    pad_to_multiple_of: Annotated[int | None, request_option("Round the padded length up.", metavar="N")] = None,
-    pad_token: Annotated[str | None, request_option("The token to pad with.", metavar="TOKEN")] = None,
-    return_attention_mask: Annotated[bool | None, request_option("Add attention_mask. On by default.")] = None,
-    return_tokens: Annotated[bool | None, request_option("Add tokens.")] = None,
-    return_token_type_ids: Annotated[bool | None, request_option("Add token_type_ids.")] = None,
-    return_special_tokens_mask: Annotated[bool | None, request_option("Add special_tokens_mask.")] = None,
-    return_offsets_mapping: Annotated[bool | None, request_option("Add offset_mapping.")] = None,
-    offset_unit: Unit = None,
+    messages: Annotated[str | None, typer.Option(metavar="NAME", help="Encode the conversation in this field.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="PATH", help="Write a .jsonl, .parquet or Megatron .bin.")
+    ] = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Copy this field; repeatable.")] = None,
+    append_eos: Annotated[bool, typer.Option("--append-eos", help="End each document with the EOS token.")] = False,
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="Cores for a corpus. Default: all.")] = None,
+    **options: Any,
 ) -> None:
     """Turn text into ids.
 
-    Prints coloured tokens on a terminal, and a line of JSON for each text in a pipe.
+    Prints coloured tokens on a terminal, and a line of JSON for each text in a pipe. --output writes a training file.
     """
+    from tokserve.cli import corpus
+    from tokserve.cli.batches import Corpus
     from tokserve.cli.encoding import encode_texts
     from tokserve.cli.texts import Input
-    from tokserve.cli.workspace import Workspace
 
-    source = Input(texts, files, lines=lines, field=field)
-    encode_texts(source, Workspace(config).open(tokenizer), call.params, as_json=wants_json(output_format))
+    of_batches = options.keys() - EncodeFields.model_fields.keys() or options.get("return_overflowing_tokens")
+    if output is None and messages is None and not (keep or append_eos or workers or of_batches):
+        source = Input(texts, files, lines=lines, field=field)
+        encode_texts(source, _context(tokenizer, config), options, as_json=wants_json(output_format))
+        return
+    words = options.get("is_split_into_words", False)
+    records = Corpus(texts, files, lines=lines, field=field, messages=messages, keep=keep or [], words=words)
+    corpus.limit_library_threads(workers)
+    job = corpus.Job(tokserve.load(tokenizer, config=config), records, options, append_eos=append_eos)
+    if output is None or output == "-":
+        corpus.print_corpus(records, job, workers)
+    else:
+        corpus.write_corpus(records, job, workers, Path(output))
 
 
+@request_flags(DecodeFields)
 def decode(
-    call: typer.Context,
     numbers: Annotated[
         list[str] | None,
         typer.Argument(metavar="ID", help="The ids of one text. Default: --file, or standard input."),
@@ -70,24 +70,21 @@ def decode(
     output_format: Format = "auto",
     files: Files = None,
     field: FieldName = None,
-    skip_special_tokens: Annotated[bool | None, request_option("Leave special tokens out.")] = None,
-    clean_up_tokenization_spaces: Annotated[bool | None, request_option("Remove spaces before punctuation.")] = None,
-    unknown_ids: Annotated[UnknownIds | None, request_option("What an id outside the vocabulary is.")] = None,
+    **options: Any,
 ) -> None:
     """Turn ids into text.
 
     Each line of a file is one text: numbers, a JSON list, or what `encode` wrote.
     """
     from tokserve.cli.decoding import IdInput, decode_rows
-    from tokserve.cli.workspace import Workspace
 
     source = IdInput(numbers, files, field)
-    context = Workspace(config).open(tokenizer)
-    decode_rows(source, context, call.params, as_json=wants_json(output_format), chosen=tokenizer is not None)
+    context = _context(tokenizer, config)
+    decode_rows(source, context, options, as_json=wants_json(output_format), chosen=tokenizer is not None)
 
 
+@request_flags(SpecialTokenFields)
 def count(
-    call: typer.Context,
     texts: Texts = None,
     tokenizer: Name = None,
     config: Config = None,
@@ -96,22 +93,19 @@ def count(
     files: Files = None,
     lines: Lines = False,
     field: FieldName = None,
-    add_special_tokens: AddSpecialTokens = None,
-    special_text: SpecialTextMode = None,
+    **options: Any,
 ) -> None:
     """Count tokens, with no padding and no truncation."""
     from tokserve.cli.counting import Counter, count_all, count_each
     from tokserve.cli.texts import Input
-    from tokserve.cli.workspace import Workspace
 
     source = Input(texts, files, lines=lines, field=field)
-    counter = Counter(Workspace(config).open(tokenizer), call.params)
+    counter = Counter(_context(tokenizer, config), options)
     (count_each if each else count_all)(source, counter, as_json=wants_json(output_format))
 
 
+@request_flags(ChunkRequest, without=["text", "texts"])
 def chunk(
-    call: typer.Context,
-    max_tokens: Annotated[int, request_option("The most tokens in a chunk.", metavar="N", show_default=False)],
     texts: Texts = None,
     tokenizer: Name = None,
     config: Config = None,
@@ -119,18 +113,14 @@ def chunk(
     files: Files = None,
     lines: Lines = False,
     field: FieldName = None,
-    overlap: Annotated[int, request_option("Tokens that a chunk repeats from the one before.", metavar="N")] = 0,
-    add_special_tokens: AddSpecialTokens = None,
-    special_text: SpecialTextMode = None,
-    offset_unit: Unit = None,
+    **options: Any,
 ) -> None:
     """Split text into slices that fit a number of tokens."""
     from tokserve.cli.chunking import chunk_texts
     from tokserve.cli.texts import Input
-    from tokserve.cli.workspace import Workspace
 
     source = Input(texts, files, lines=lines, field=field)
-    chunk_texts(source, Workspace(config).open(tokenizer), call.params, as_json=wants_json(output_format))
+    chunk_texts(source, _context(tokenizer, config), options, as_json=wants_json(output_format))
 
 
 def list_tokenizers(config: Config = None, output_format: Format = "auto") -> None:
@@ -174,11 +164,10 @@ def export(
     Unpacked and given to --config, it serves the same ids with no network.
     """
     from tokserve.cli.catalog import export_zip
-    from tokserve.cli.workspace import Workspace
 
     if name is not None and tokenizer is not None:
         raise typer.BadParameter("Name one tokenizer, either here or as the argument.", param_hint="--tokenizer")
-    export_zip(Workspace(config).open(tokenizer if name is None else name), output)
+    export_zip(_context(tokenizer if name is None else name, config), output)
 
 
 def download(
@@ -195,6 +184,10 @@ def download(
     from tokserve.cli.workspace import Workspace
 
     fill_caches(Workspace(config, refresh=True), _named(names, tokenizer), strict=strict)
+
+
+def _context(tokenizer: str | None, config: list[str] | None) -> "Context":
+    return tokserve.load(tokenizer, config=config).context()
 
 
 def _named(names: list[str] | None, tokenizer: str | None) -> list[str]:

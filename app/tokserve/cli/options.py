@@ -1,20 +1,12 @@
 """The flags that several commands share."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import typer
-
-from tokserve.core.options import OffsetUnit, SpecialText
 
 OutputFormat: TypeAlias = Literal["auto", "json", "text"]
 
 _NAME_HELP = "A configured name or alias; or else a Hub id, a folder, a file or a tiktoken name."
-
-
-def request_option(help: str, **rules: Any) -> Any:
-    """A flag for one of the API's options. Left out, it is the tokenizer's default."""
-    return typer.Option(help=help, **rules)
-
 
 Config = Annotated[
     list[str] | None,
@@ -41,9 +33,6 @@ Files = Annotated[
 ]
 Lines = Annotated[bool, typer.Option("--lines", help="Each line is a text. Without this, a whole file is one.")]
 FieldName = Annotated[
-    str | None, typer.Option("--field", metavar="NAME", help="Read JSON Lines, and take this field. a.0.b is nested.")
+    str | None,
+    typer.Option("--field", metavar="NAME", help="Read JSON Lines or Parquet, and take this field. a.0.b is nested."),
 ]
-
-AddSpecialTokens = Annotated[bool | None, request_option("Add the template's tokens, such as CLS and SEP.")]
-SpecialTextMode = Annotated[SpecialText | None, request_option("What special-token text in the input is.")]
-Unit = Annotated[OffsetUnit | None, request_option("What offsets count.")]

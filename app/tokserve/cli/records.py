@@ -12,7 +12,14 @@ from tokserve.cli.files import file_label
 from tokserve.cli.terminal import Failure
 from tokserve.errors import RequestError, quote, suggest
 
-_KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
+_KINDS = {
+    dict: "an object",
+    list: "a list",
+    str: "text",
+    bytes: "binary data",
+    bool: "true or false",
+    type(None): "null",
+}
 _MOST_NAMED = 8
 
 
@@ -20,18 +27,20 @@ class Place(NamedTuple):
     file: str | None = None
     line: int | None = None
     argument: int | None = None
+    row: int | None = None
+    """In a Parquet file. Like a line, it counts from 1."""
 
     def __str__(self) -> str:
         if self.file is None:
             return f"argument {self.argument}" if self.argument else "the arguments"
-        return file_label(self.file) + (f", line {self.line}" if self.line else "")
+        return file_label(self.file) + (f", line {self.line}" if self.line else f", row {self.row}" if self.row else "")
 
     def fields(self) -> dict[str, Any]:
         """For a line of JSON output."""
         if self.file is None:
             return {}
         file = os.fsencode(self.file).decode(errors="replace")
-        return {"file": file, "line": self.line} if self.line else {"file": file}
+        return {"file": file} | ({"line": self.line} if self.line else {"row": self.row} if self.row else {})
 
     def failure(self, problem: str) -> Failure:
         return Failure(f"{self}: {problem}")
@@ -43,6 +52,13 @@ class Place(NamedTuple):
             yield
         except RequestError as error:
             raise self.failure(error.message) from None
+
+
+class Record(NamedTuple):
+    place: Place
+    fields: Any
+    size: int
+    """About how many characters it has."""
 
 
 def filled_lines(path: str, lines: Iterable[str]) -> Iterator[tuple[Place, str]]:

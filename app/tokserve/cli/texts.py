@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokserve.cli.files import STANDARD_INPUT, check_readable, read_blocks, split_lines
+from tokserve.cli.parquet import is_parquet, read_rows
 from tokserve.cli.progress import Progress
-from tokserve.cli.records import Place, field_of, filled_lines, kind_of, parse_json
+from tokserve.cli.records import Place, Record, field_of, filled_lines, kind_of, parse_json
 from tokserve.cli.terminal import complain
 from tokserve.errors import ConfigError, quote
 
@@ -35,8 +36,10 @@ class Input:
         self.arguments = arguments or []
         self.files = [] if arguments else files or [STANDARD_INPUT]
         self.by_line = lines or field is not None
-        self._field = field
+        self.field = field
         check_readable(self.files)
+        if field is None and (path := next(filter(is_parquet, self.files), None)):
+            raise ConfigError(f"{path} is a Parquet file. Name its column of text with --field.")
 
     def texts(self, progress: Progress) -> Iterator[Text]:
         for number, argument in enumerate(self.arguments, 1):
@@ -46,9 +49,9 @@ class Input:
 
     def texts_of(self, path: str, progress: Progress) -> Iterator[Text]:
         blocks = read_blocks(path, progress)
-        if self._field is not None:
-            for place, line in filled_lines(path, split_lines(blocks)):
-                yield Text(place, _text_field(line, self._field, place))
+        if self.field is not None:
+            for place, fields, _ in read_records(path, [self.field], progress):
+                yield Text(place, text_field(fields, self.field, place))
         elif self.by_line:
             for number, line in enumerate(_without_blank_end(split_lines(blocks)), 1):
                 yield Text(Place(path, number), line)
@@ -56,6 +59,15 @@ class Input:
             if path.removesuffix(".gz").endswith((".jsonl", ".ndjson")):
                 complain(f"{path} is read as one plain text, braces and all. For JSON Lines, add --field NAME.")
             yield Text(Place(path), blocks)
+
+
+def read_records(path: str, names: Sequence[str], progress: Progress) -> Iterator[Record]:
+    """From JSON Lines or Parquet. `names` are the fields that will be looked at."""
+    if is_parquet(path):
+        yield from read_rows(path, names, progress)
+        return
+    for place, line in filled_lines(path, split_lines(read_blocks(path, progress))):
+        yield Record(place, parse_json(line, place), len(line))
 
 
 def noting_size(blocks: Iterable[str], place: Place) -> Iterator[str]:
@@ -88,8 +100,8 @@ def _argument(text: str, place: Place) -> Text:
     return Text(place, text)
 
 
-def _text_field(line: str, name: str, place: Place) -> str:
-    value = field_of(parse_json(line, place), name, place)
+def text_field(record: Any, name: str, place: Place) -> str:
+    value = field_of(record, name, place)
     if not isinstance(value, str):
         remedy = "Name a part of it, as in a.0.b." if isinstance(value, dict | list) else "Fix or remove the line."
         raise place.failure(f"The field {quote(name)} is {kind_of(value)}, not text. {remedy}")

@@ -12,9 +12,9 @@ from tokserve.schemas.options import DecodeFields, EncodeFields
 IdList = Annotated[list[int], Field(fail_fast=True)]
 TextList = Annotated[list[str], Field(fail_fast=True)]
 Span = Annotated[list[int], Field(min_length=2, max_length=2)]
-Text = str | TextList
+Text = Annotated[str | TextList, Field(union_mode="left_to_right")]
 """A text, or its words."""
-Texts = TextList | Annotated[list[TextList], Field(fail_fast=True)]
+Texts = Annotated[list[Text], Field(fail_fast=True)]
 
 
 class WordsField(Schema):

@@ -80,6 +80,9 @@ def encode_rows(
 ) -> Shaped:
     """The whole encode pipeline. `texts` has the first texts, and any second ones, under their names in errors."""
     plan = tokenizer.shaper.plan(options, pair=len(texts) == 2)
+    for param, column in texts.items():
+        if (wrong := str if split_into_words else list) in map(type, column):
+            raise _wrong_form(param.format(list(map(type, column)).index(wrong)), split_into_words)
     encode_column = _encode_words if split_into_words else _encode_texts
     columns = [encode_column(tokenizer, column, options, budget, param) for param, column in texts.items()]
     rows = [column.ids for column in columns]
@@ -108,9 +111,6 @@ class _Column(NamedTuple):
 
 
 def _encode_texts(tokenizer: Tokenizer, texts: Any, options: EncodeOptions, budget: Budget, param: str) -> _Column:
-    if texts and not isinstance(texts[0], str):
-        remedy = "If these are its words, set is_split_into_words to true. Many texts go in `texts`, on /batch."
-        raise RequestError(Code.INVALID_REQUEST, f"{param.format(0)} is a list, not a text. {remedy}", param.format(0))
     if options.return_word_ids and not tokenizer.has_words:
         message = (
             f"The tokenizer {tokenizer.name!r} does not divide text into words, so word ids would have no meaning. "
@@ -130,9 +130,6 @@ def _encode_texts(tokenizer: Tokenizer, texts: Any, options: EncodeOptions, budg
 
 def _encode_words(tokenizer: Tokenizer, texts: Any, options: EncodeOptions, budget: Budget, param: str) -> _Column:
     """As in `transformers`, each word is encoded alone, and its offsets count from its own start."""
-    if texts and isinstance(texts[0], str):
-        message = f"With is_split_into_words, {param.format(0)} should be a list of words."
-        raise RequestError(Code.INVALID_REQUEST, message, param.format(0))
     words = Rows(np.arange(sum(map(len, texts)), dtype=np.int32), bounds_of([len(text) for text in texts]))
     try:
         flat = [word for text in texts for word in text]
@@ -144,6 +141,13 @@ def _encode_words(tokenizer: Tokenizer, texts: Any, options: EncodeOptions, budg
         raise
     numbers = words.values - words.bounds[:-1].repeat(words.lengths).astype(np.int32)
     return _Column(Rows(ids.values, ids.bounds[words.bounds]), spans, numbers.repeat(ids.lengths))
+
+
+def _wrong_form(param: str, split_into_words: bool | None) -> RequestError:
+    message = f"With is_split_into_words, {param} should be a list of words."
+    if not split_into_words:
+        message = f"{param} is a list. For the words of a text, set is_split_into_words; many texts go in /batch."
+    return RequestError(Code.INVALID_REQUEST, message, param)
 
 
 def _with_nulls(labels: NDArray[np.int32]) -> NDArray[Any]:

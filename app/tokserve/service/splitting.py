@@ -68,6 +68,7 @@ def truncate(request: TruncateRequest, context: Context) -> Result:
     if request.text is None:
         return chat_truncation.truncate_chat(request, request.max_tokens, context)
     job, text = _Slicer(request, context), request.text
+    context.check_memory(_CUT_BYTE.bytes * min(len(text), 64 * job.room))  # only the part near the cut is looked at
     context.tokens = tokens = len(job.tokenizer.encode([text], job.options.special_text, context).values)
     kept = Chunk(0, len(text), tokens)
     if tokens > job.room:
@@ -178,6 +179,7 @@ class _Chunking(_Slicer):
             return totals
 
         foresee(0)
+        self._context.check_memory(_CUT_BYTE.bytes * characters)
         short = [text if len(text) < 6 * self.room else "" for text in texts]
         counts = [0] * len(texts)
         if any(short):

@@ -65,10 +65,14 @@ class Shaper:
     template: Template
     model_max_length: int | None
     last_id: int | None
+    end_id: int | None = None
+    """Follows each row's text, unless the template already ends with it."""
 
     def plan(self, options: EncodeOptions, *, pair: bool = False) -> Plan:
         """Check the options against each other and the tokenizer, before any text is encoded."""
         layout = self.template.layout(pair=pair, add_special_tokens=options.add_special_tokens)
+        if self.end_id is not None:
+            layout = layout.ending_with(self.end_id)
         pads = options.padding not in (False, "do_not_pad")
         truncation = options.truncation
         if truncation is None:

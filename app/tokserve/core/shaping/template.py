@@ -34,6 +34,14 @@ class Layout:
     def bare(self) -> "Layout":
         return Layout(tuple(part._replace(overflow_type_id=part.text) for part in self.parts if isinstance(part, Slot)))
 
+    def ending_with(self, token_id: int) -> "Layout":
+        last = self.parts[-1]
+        return (
+            self
+            if isinstance(last, Fixed) and last.id == token_id
+            else Layout((*self.parts, Fixed(token_id, last.type_id)))
+        )
+
 
 @dataclass(frozen=True)
 class Template:

@@ -1,0 +1,51 @@
+"""A request's options as a command's flags, so that an option is declared only in its schema."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, TypeAlias, get_args, get_origin
+
+import typer
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+Command: TypeAlias = Callable[..., None]
+
+_RENAMED = {"format": "--text-format"}  # --format chooses how a command prints
+_MEMBER = {"padding": 1}
+"""A flag has one type. For a union it is the first, or the one at this index."""
+
+
+def request_flags(model: type[BaseModel], without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command a flag for each field of `model`. Its `**options` receives those that were used."""
+
+    def decorate(command: Command) -> Command:
+        own = {name: p for name, p in inspect.signature(command).parameters.items() if p.kind != p.VAR_KEYWORD}
+        fields = {name: field for name, field in model.model_fields.items() if name not in (*own, *without)}
+        parameters = [*own.values(), *(_parameter(name, field) for name, field in fields.items())]
+
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            command(**{name: value for name, value in given.items() if value is not None})
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    kind = (get_args(field.annotation) or [field.annotation])[_MEMBER.get(name, 0)]
+    kind = get_args(kind)[0] if get_origin(kind) is Annotated else kind
+    names = [_RENAMED[name]] if name in _RENAMED else []
+    option = functools.partial(typer.Option, *names, help=field.description, show_default=False)
+    if get_origin(kind) in (dict, list):
+        kind, info = str, option(metavar="JSON", parser=json.loads)
+    else:
+        info = option(metavar={int: "N", str: "TEXT"}.get(kind))
+    default = inspect.Parameter.empty if field.is_required() else None
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind | None, info]
+    )
