@@ -42,7 +42,7 @@ def small_steps(monkeypatch):
 
 @pytest.fixture(scope="module")
 def config(extra_configs, tmp_path_factory):
-    source = {"type": "tokenizer_json", "file": str(extra_configs / "byte-fallback.json")}
+    source = {"type": "pretrained", "name": str(extra_configs / "byte-fallback.json")}
     small = {"source": source, "special_tokens": {"eos": "</s>", "pad": "<unk>"}, "chat_template": TEMPLATE}
     return write_config(tmp_path_factory.mktemp("config"), {"small": small})
 
