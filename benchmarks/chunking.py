@@ -1,15 +1,16 @@
 """The work of /chunk against semantic-text-splitter, in one process, on the same text and tokenizer.json.
 
 python -m benchmarks.chunking [--tokenizer gpt2] [--max-tokens 512] [--overlap 0] [--bytes 1000000] [--repeats 5]
+    [--format markdown]
 """
 
 import argparse
 import statistics
 import time
 from collections.abc import Callable
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 
-from semantic_text_splitter import TextSplitter
+from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
 from tests.support.library import Library
 from tests.support.models import HUB_MODELS, published
@@ -25,17 +26,24 @@ def main() -> None:
     parser.add_argument("--tokenizer", default="gpt2", choices=[name for name in HUB_MODELS if name != "minilm"])
     parser.add_argument("--max-tokens", type=int, default=512)
     parser.add_argument("--overlap", type=int, default=0)
-    parser.add_argument("--bytes", type=int, default=1_000_000, help="of Python's reference manual, repeated")
+    parser.add_argument("--bytes", type=int, default=1_000_000, help="of Python's manual, or of READMEs for Markdown")
+    parser.add_argument("--format", default="text", choices=["text", "markdown"])
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
 
-    prose = english().encode()
+    prose = (readmes() if args.format == "markdown" else english()).encode()
     text = (prose * (args.bytes // len(prose) + 1))[: args.bytes].decode(errors="ignore")
     reference = published(args.tokenizer)
     library.tokenizer(args.tokenizer)
     # The splitter counts no special tokens and trims white space unless told not to, so both do the same job.
-    splitter = TextSplitter.from_huggingface_tokenizer_str(reference.to_str(), args.max_tokens, args.overlap, False)
-    fields = {"tokenizer": args.tokenizer, "max_tokens": args.max_tokens, "overlap": args.overlap}
+    kind = MarkdownSplitter if args.format == "markdown" else TextSplitter
+    splitter = kind.from_huggingface_tokenizer_str(reference.to_str(), args.max_tokens, args.overlap, False)
+    fields = {
+        "tokenizer": args.tokenizer,
+        "max_tokens": args.max_tokens,
+        "overlap": args.overlap,
+        "format": args.format,
+    }
 
     def ours() -> list[str]:
         request = ChunkRequest(text=text, add_special_tokens=False, **fields)
@@ -60,6 +68,14 @@ def main() -> None:
             f"| {'-' if args.overlap else 'yes' if ''.join(chunks) == text else 'no'} |"
         )
     print(f"\ntokserve is {medians[1] / medians[0]:.1f} times as fast.")
+
+
+def readmes() -> str:
+    """Those of the installed packages that are in Markdown."""
+    packages = sorted((each.metadata for each in distributions()), key=lambda package: package["Name"])
+    return "\n\n".join(
+        each.get_payload() for each in packages if "markdown" in each.get("Description-Content-Type", "")
+    )
 
 
 def timed(split: Callable[[], list[str]]) -> tuple[list[str], float, float]:
