@@ -11,7 +11,6 @@ from tokserve.service.context import Context
 
 _WORD = Cost(200, 1e-6)
 _CHARACTERS_PER_WORD = 6
-_BYTES_TO_FIND_WORDS = 800
 
 
 def encode_cost(request: EncodeRequest, context: Context) -> Cost:
@@ -43,9 +42,8 @@ def _rows_cost(
     )
     if words:
         cost = cost.plus(_WORD.times(words))
-    elif options.return_word_ids:  # only the reference knows words, and it needs each text whole
-        longest_text = max(map(len, [*texts, *(pairs or ())]), default=0)
-        cost = cost.plus(Cost(_BYTES_TO_FIND_WORDS * longest_text, size * tokenizer.engine.reference.seconds_per_byte))
+    elif options.return_word_ids:  # only the reference knows words
+        cost = cost.plus(tokenizer.engine.reference_cost(size, len(texts)))
     objects = options.return_tokens + options.return_word_ids + options.return_sequence_ids
     if not (options.padding or options.return_overflowing_tokens or objects):
         return cost
