@@ -1,8 +1,9 @@
 """Every token of one tokenizer, with its id, spelling, bytes and role."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +45,12 @@ class Vocabulary:
         self._sizes = np.zeros(self.id_space, np.int32)
         self._sizes[list(spellings)] = [len(token.encode()) for token in spellings.values()]
         self.special = self.mask(token.id for token in self.added if token.special)
+
+    def with_roles(self, roles: Mapping[str, int]) -> Self:
+        """A vocabulary that shares this one's tables."""
+        other = copy.copy(self)
+        other.roles = dict(roles)
+        return other
 
     def mask(self, ids: Iterable[int]) -> NDArray[np.bool_]:
         """A table, indexed by id, that is true for these ids."""

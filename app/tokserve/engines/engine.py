@@ -17,7 +17,7 @@ from tokserve.engines.shortcuts import Shortcuts, encode_in_parts, needs_referen
 _SHORT = 2**13
 """A text of this many characters takes little memory and time, whatever it holds."""
 _LONG_WORD = 2**10
-_LONG_WORD_SECONDS_PER_BYTE = 100e-9
+_LONG_WORD_SECONDS_PER_BYTE = 300e-9
 _RUN_OF_SPACES = b" " * 64
 
 
@@ -26,7 +26,6 @@ class Engine:
 
     def __init__(self, reference: Reference, vocabulary: Vocabulary, shortcuts: Shortcuts) -> None:
         self.reference = reference
-        self.identity = reference.identity()
         self._vocabulary = vocabulary
         self._fast = shortcuts.fast
         self._encoder: Encoder = shortcuts.fast or reference
@@ -36,6 +35,12 @@ class Engine:
         self.name = self._encoder.name
         self.note = shortcuts.note
         self.rejected = shortcuts.rejected
+
+    def warm_up(self) -> None:
+        """The fast engine builds a cache for each thread that calls it, which takes some milliseconds."""
+        if self._fast:
+            for parse_special in (True, False):
+                self._fast.encode(["a"], parse_special)
 
     def cache_use(self) -> CacheUse:
         return self._fast.cache_use() if self._fast else CacheUse()

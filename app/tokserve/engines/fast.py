@@ -27,8 +27,8 @@ _NANOTOKEN_CACHE_ENTRIES = 2**17
 _ID, _BOUND = np.dtype(np.uint32), np.dtype(np.int64)
 # `encode_ordinary` holds the GIL.
 _LONGEST_ORDINARY = 2**20
-# Besides its tables, an instance has a cache of words, of a fixed size.
-_FIXED_MEMORY = 48 * 2**20
+# Besides its tables, an instance has a cache of words for each thread.
+_FIXED_MEMORY = 32 * 2**20
 
 
 class Fastokens:
@@ -149,11 +149,11 @@ class Nanotoken:
 def for_bpe(pipeline: str, matched: Sequence[AddedToken], *, byte_level: bool) -> Recipe:
     """`pipeline` is a tokenizer.json that has no added tokens and no post-processor."""
     document = _document(pipeline, matched)
-    return Recipe(partial(_from_document, document, byte_level), _FIXED_MEMORY + 45 * len(document))
+    return Recipe(partial(_from_document, document, byte_level), _FIXED_MEMORY + 40 * len(document))
 
 
 def for_wordpiece(pipeline: str, matched: Sequence[AddedToken]) -> Recipe:
-    return Recipe(partial(Nanotoken, pipeline, matched), 45 * len(pipeline))
+    return Recipe(partial(Nanotoken, pipeline, matched), 40 * len(pipeline))
 
 
 def for_ranks(
@@ -165,7 +165,7 @@ def for_ranks(
     forms: Sequence[NormalForm],
 ) -> Recipe:
     """The ranks count from 0, and stand for `ids`. `encoding` is the name, if the pattern is that encoding's own."""
-    memory = (_FIXED_MEMORY + 45 * len(rank_file)) * (2 if _ordinary(matched) else 1)
+    memory = (_FIXED_MEMORY + 40 * len(rank_file)) * (2 if _ordinary(matched) else 1)
     return Recipe(partial(_from_ranks, rank_file, ids, pattern, encoding, matched, forms), memory)
 
 

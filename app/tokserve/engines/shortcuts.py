@@ -3,17 +3,18 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tokserve.core.rows import NO_IDS, Ids, Rows, Spans, as_ids
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.added import AddedFinder
-from tokserve.engines.base import FastEncoder, Pieces, Recipe, Reference, Unavailable
+from tokserve.engines.base import FastEncoder, Pieces, Reference, Unavailable
 from tokserve.engines.bytelevel import ByteTable
 from tokserve.engines.faults import contained, is_library_fault
 from tokserve.engines.probes import marked_probes, probe_texts
-from tokserve.errors import Code, RequestError, quote
+from tokserve.errors import RequestError, quote
 
 _SAMPLED_TOKENS = 1500
 _PLAIN_TEXT = "One two, three."
@@ -33,34 +34,51 @@ class Shortcuts:
     span_table: ByteTable | None = None
 
 
-def find_shortcuts(
-    reference: Reference, vocabulary: Vocabulary, recipe: Callable[[], Recipe | None], cache_bytes: int
-) -> Shortcuts:
-    sample = sample_ids(vocabulary)
-    texts = probe_texts(vocabulary, reference.decode(sample))
+class Expected(NamedTuple):
+    """The reference's answers to the probes. With these, the check needs no reference that can encode."""
+
+    texts: list[str]
+    located: dict[bool, tuple[Rows, Spans]]
+    """With special text parsed, and not."""
+    decoded: list[tuple[Ids, str]]
+    marked: list[Ids]
+
+
+def ask_reference(reference: Reference, vocabulary: Vocabulary) -> Expected | None:
+    """None if it cannot encode every probe."""
+    sample = as_ids(random.Random(0).choices(np.flatnonzero(vocabulary.known).tolist(), k=_SAMPLED_TOKENS))
+    texts = [_PLAIN_TEXT, *probe_texts(vocabulary, reference.decode(sample))]
+    probes, as_text = marked_probes(vocabulary)
     try:
-        expected = {mode: contained(reference.locate, texts, mode) for mode in (True, False)}
-    except RequestError as error:
-        if error.code != Code.INVALID_REQUEST:
-            raise
+        located = {mode: contained(reference.locate, texts, mode) for mode in (True, False)}
+        marked = [contained(reference.encode_marked, pieces, as_text) for pieces in probes]
+    except RequestError:
+        return None
+    rows = (sample, as_ids([token.id for token in vocabulary.added]), located[True][0].values)
+    return Expected(texts, located, [(ids, reference.decode(ids)) for ids in rows], marked)
+
+
+def find_shortcuts(
+    reference: Reference,
+    vocabulary: Vocabulary,
+    expected: Expected | None,
+    build: Callable[[], FastEncoder | None],
+    cache_bytes: int,
+) -> Shortcuts:
+    if expected is None:
         return Shortcuts(note="The reference cannot encode every probe text, so no fast engine could be checked.")
-    found = _fast_engine(reference, recipe, cache_bytes, texts, {mode: rows for mode, (rows, _) in expected.items()})
+    found = _fast_engine(reference, build, cache_bytes, expected)
     if found.fast:
-        found.finder = _checked_finder(reference, found.fast, vocabulary)
+        found.finder = _checked_finder(reference, found.fast, vocabulary, expected.marked)
         found.fast.start_cache(cache_bytes)
     if reference.byte_level or found.fast:
         table = ByteTable(reference, vocabulary)
-        rows_of_ids = (sample, as_ids([token.id for token in vocabulary.added]), expected[True][0].values)
-        if reference.byte_level and all(table.decode(ids) == reference.decode(ids) for ids in rows_of_ids):
+        if reference.byte_level and all(table.decode(ids) == text for ids, text in expected.decoded):
             found.decode_table = table
-        answers = table.spans([_PLAIN_TEXT], reference.encode([_PLAIN_TEXT], parse_special=True)) is not None
-        if answers and all(_same_spans(table, texts, rows, spans) for rows, spans in expected.values()):
+        answers = table.spans([_PLAIN_TEXT], expected.located[True][0].section(0, 1)) is not None
+        if answers and all(_same_spans(table, expected.texts, *located) for located in expected.located.values()):
             found.span_table = table
     return found
-
-
-def sample_ids(vocabulary: Vocabulary) -> Ids:
-    return as_ids(random.Random(0).choices(np.flatnonzero(vocabulary.known).tolist(), k=_SAMPLED_TOKENS))
 
 
 def needs_reference(text: str, fast: FastEncoder, reference: Reference) -> bool:
@@ -88,19 +106,15 @@ def encode_in_parts(
 
 
 def _fast_engine(
-    reference: Reference,
-    recipe: Callable[[], Recipe | None],
-    cache_bytes: int,
-    texts: list[str],
-    expected: dict[bool, Rows],
+    reference: Reference, build: Callable[[], FastEncoder | None], cache_bytes: int, expected: Expected
 ) -> Shortcuts:
+    texts = expected.texts
     try:
-        if (plan := recipe()) is None:
+        if (fast := build()) is None:
             return Shortcuts(note="There is no fast engine for this kind of tokenizer.")
-        fast = plan.build()
         fast.start_cache(cache_bytes and _CACHE_WHILE_CHECKED)
         usable = [row for row, text in enumerate(texts) if not needs_reference(text, fast, reference)]
-        for mode, rows in expected.items():
+        for mode, (rows, _) in expected.located.items():
             wanted = rows.split()
             # The second time, the answers come from the cache.
             in_batch = fast.encode([texts[row] for row in usable], mode).split()
@@ -117,15 +131,17 @@ def _fast_engine(
         return Shortcuts(note=f"The fast engine cannot run this tokenizer: {str(error)[:200]}", rejected=True)
 
 
-def _checked_finder(reference: Reference, fast: FastEncoder, vocabulary: Vocabulary) -> AddedFinder | None:
+def _checked_finder(
+    reference: Reference, fast: FastEncoder, vocabulary: Vocabulary, expected: list[Ids]
+) -> AddedFinder | None:
     # Cut out of its text, a part could match such a token where the whole does not.
     if any(token.single_word for token in vocabulary.added) or (finder := reference.marked_finder()) is None:
         return None
     probes, as_text = marked_probes(vocabulary)
     try:
-        for pieces in probes:
+        for pieces, wanted in zip(probes, expected, strict=True):
             ids = contained(encode_in_parts, pieces, as_text, finder, fast, reference)
-            if ids is not None and not np.array_equal(ids, contained(reference.encode_marked, pieces, as_text)):
+            if ids is not None and not np.array_equal(ids, wanted):
                 return None
     except RequestError:
         return None

@@ -11,16 +11,14 @@ from tokserve.core.options import DecodeOptions, EncodeOptions
 from tokserve.core.shaping.shaper import Shaper
 from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import Vocabulary
-from tokserve.engines.engine import Engine
-from tokserve.engines.shortcuts import Shortcuts, find_shortcuts
 from tokserve.errors import RequestError
 from tokserve.logs import log
 from tokserve.schemas.options import resolve
-from tokserve.settings import Settings
 from tokserve.sources.fetcher import Fetcher
 from tokserve.tokenizer.chats import Chats, build_chats
 from tokserve.tokenizer.loaded import Tokenizer
-from tokserve.tokenizer.tokens import build_vocabulary, id_of, ids_of
+from tokserve.tokenizer.parts import Loading, Parts, build_parts
+from tokserve.tokenizer.tokens import id_of, ids_of
 
 _OPTIONS_THAT_LEAVE_IDS = {
     "return_attention_mask",
@@ -34,10 +32,11 @@ _OPTIONS_THAT_LEAVE_IDS = {
 }
 
 
-def build_tokenizer(declaration: Declaration, fetcher: Fetcher) -> Tokenizer:
+def build_tokenizer(declaration: Declaration, fetcher: Fetcher, parts: Parts | None = None) -> Tokenizer:
+    """`parts` are given by a caller that shares them between tokenizers, or has settings for them."""
     config = declaration.config
-    source = config.source.open(config, fetcher)
-    vocabulary = build_vocabulary(config, source)
+    parts = parts or build_parts(config, fetcher, Loading())
+    source, vocabulary = parts.source, parts.vocabulary
     ids = vocabulary.ids
     shaper = Shaper(
         vocabulary,
@@ -54,18 +53,14 @@ def build_tokenizer(declaration: Declaration, fetcher: Fetcher) -> Tokenizer:
     if source.model.unknown_id is not None:
         control[source.model.unknown_id] = False
 
-    reference = source.model.reference(vocabulary)
-    shortcuts = Shortcuts()
-    if config.engine == "auto":
-        shortcuts = find_shortcuts(reference, vocabulary, reference.fast_encoder, Settings().cache_bytes)
-    engine = Engine(reference, vocabulary, shortcuts)
     if warning := defaults_problem(shaper, defaults):
         log(logging.WARNING, f"Requests that rely on its defaults will fail: {warning}", tokenizer=declaration.name)
     return Tokenizer(
         name=declaration.name,
         config=config,
         vocabulary=vocabulary,
-        engine=engine,
+        engine=parts.engine,
+        parts=parts,
         shaper=shaper,
         decode_rules=decode_rules,
         whole_input=whole_input,
@@ -77,7 +72,7 @@ def build_tokenizer(declaration: Declaration, fetcher: Fetcher) -> Tokenizer:
         chats=chats,
         source_files=source.files,
         warnings=source.warnings,
-        fingerprint=_fingerprint(engine, shaper, defaults, whole_input, chats),
+        fingerprint=_fingerprint(parts.identity, shaper, defaults, whole_input, chats),
     )
 
 
@@ -107,7 +102,7 @@ def _decode_rules(config: TokenizerConfig, vocabulary: Vocabulary) -> DecodeRule
 
 
 def _fingerprint(
-    engine: Engine,
+    identity: bytes,
     shaper: Shaper,
     defaults: EncodeOptions,
     whole_input: Mapping[str, int],
@@ -126,4 +121,4 @@ def _fingerprint(
         sorted(item for item in roles.items() if item[0] == "pad" or f"{item[0]}_token" in str(chats.templates)),
         *chats.facts,
     )
-    return hashlib.sha256(engine.identity + repr(facts).encode()).hexdigest()[:32]
+    return hashlib.sha256(identity + repr(facts).encode()).hexdigest()[:32]

@@ -21,6 +21,7 @@ from tokserve.errors import Code, RequestError, quote
 from tokserve.settings import Limits
 from tokserve.sources.base import SourceFiles
 from tokserve.tokenizer.chats import Chats
+from tokserve.tokenizer.parts import Parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,8 @@ class Tokenizer:
     config: TokenizerConfig
     vocabulary: Vocabulary
     engine: Engine
+    parts: Parts
+    """Other tokenizers can share these for as long as one holds them."""
     shaper: Shaper
     decode_rules: DecodeRules
     whole_input: Mapping[str, int]

@@ -1,0 +1,103 @@
+"""What the entries of one worker have in common: shared parts, the memory, and the limit on how many stay loaded."""
+
+import gc
+import logging
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple, Protocol
+
+from tokserve import machine
+from tokserve.config import Declaration
+from tokserve.config.model import TokenizerConfig
+from tokserve.logs import log
+from tokserve.registry.memory import Memory
+from tokserve.settings import Settings
+from tokserve.sources.base import SourceConfig
+from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import Snapshot
+from tokserve.tokenizer import Tokenizer, build_tokenizer
+from tokserve.tokenizer.parts import Loading, Parts, build_parts
+from tokserve.tokenizer.sizes import size_of
+
+_PIPELINE_KEYS = {"source", "normalizer", "pre_tokenizer", "engine"}
+_PARTS_KEYS = {*SourceConfig.model_fields, "match_special", "engine"}
+
+
+class Evictable(Protocol):
+    name: str
+    last_used: float
+
+    def evict(self) -> None: ...
+
+
+class _Origin(NamedTuple):
+    keys: dict[str, Any]
+    files: Snapshot
+
+
+class _Family:
+    """The parts in use that have one source and pipeline. Its loads take turns, so that each finds the one before."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.origins: weakref.WeakKeyDictionary[Parts, _Origin] = weakref.WeakKeyDictionary()
+
+
+class Loader:
+    """With `serving`, a load neither holds the GIL for long nor takes more memory than there is."""
+
+    def __init__(self, fetcher: Fetcher, settings: Settings, *, serving: bool) -> None:
+        self._fetcher = fetcher
+        self._settings = settings
+        self._memory = Memory(settings.workers or 1, self._make_room) if serving else None
+        self._families: dict[str, _Family] = {}
+        self._lock = threading.Lock()
+        self._evictable: weakref.WeakSet[Evictable] = weakref.WeakSet()
+
+    def load(self, declaration: Declaration, fetched: Callable[[], None]) -> Tokenizer:
+        """`fetched` is called when the waiting for files and for other loads is over."""
+        config = declaration.config
+        family = self._families.setdefault(repr(_keys(config, _PIPELINE_KEYS)), _Family())
+        keys, files = _keys(config, _PARTS_KEYS), config.source.local_files()
+        snapshot = Snapshot(files)
+        # Outside the lock, so that entries wait side by side for a Hub that is down.
+        size = size_of(config.source, self._fetcher) if self._memory else None
+        with family.lock:
+            fetched()
+            current = {parts: origin for parts, origin in family.origins.items() if origin.files.matches(files)}
+            parts = next((parts for parts, origin in current.items() if origin.keys == keys), None)
+            if parts is None:
+                reserve = self._memory.reserve if self._memory else nullcontext
+                loading = Loading(self._settings.cache_bytes, reserve, *(size or ()))
+                parts = build_parts(config, self._fetcher, loading, current)
+                family.origins[parts] = _Origin(keys, snapshot)
+        return build_tokenizer(declaration, self._fetcher, parts)
+
+    def count(self, entry: Evictable) -> None:
+        """Counts a newly loaded entry against `max_loaded`."""
+        if self._settings.max_loaded:
+            with self._lock:
+                self._evictable.add(entry)
+            self._evict_down_to(self._settings.max_loaded)
+
+    def _make_room(self) -> bool:
+        """The entry that a load would push out goes before it."""
+        return self._evict_down_to(max(self._settings.max_loaded - 1, 0))
+
+    def _evict_down_to(self, count: int) -> bool:
+        with self._lock:
+            entries = sorted(self._evictable, key=lambda entry: entry.last_used, reverse=True)[count:]
+            for entry in entries:
+                self._evictable.remove(entry)
+                entry.evict()
+                log(logging.INFO, "Unloaded", tokenizer=entry.name)
+        if entries:
+            gc.collect()  # a tokenizer may hold cycles, and a steady server seldom collects
+            machine.return_free_memory()
+        return bool(entries)
+
+
+def _keys(config: TokenizerConfig, names: set[str]) -> dict[str, Any]:
+    return {name: getattr(config, name) for name in sorted(names)}

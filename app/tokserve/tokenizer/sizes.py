@@ -1,0 +1,43 @@
+"""What opening a source will take, judged from its files."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from tokserve.settings import MIB
+from tokserve.sources.base import Source
+from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import read_bytes, stamp
+from tokserve.sources.pretrained import PretrainedSource, find_files
+
+_MANY_MERGES = 5 * MIB
+"""From this size of file on, building a BPE model holds the GIL for a large part of a second."""
+_LARGEST_VOCABULARY = 64 * MIB
+"""A larger file holds weights, which are not read."""
+_USUAL_SIZE = 4 * MIB
+_GGUF = b"GGUF"
+
+
+class Size(NamedTuple):
+    memory: int
+    """About the most bytes that opening it takes."""
+    holds_gil: bool
+    """Whether a large BPE model may be built. A Unigram model is as slow, but is needed in the process all the same."""
+
+
+def size_of(source: Source, fetcher: Fetcher) -> Size:
+    """This fetches a repository's files."""
+    paths = list(find_files(source, fetcher).files.values()) if isinstance(source, PretrainedSource) else []
+    sizes = {path: found.size for path in paths or source.local_files() if (found := stamp(path))}
+    if not sizes:  # it is yet to be fetched, or is missing
+        return Size(30 * _USUAL_SIZE, source.type == "gguf" and not source.local_files())
+    if (largest := max(sizes.values())) > _LARGEST_VOCABULARY:
+        return Size(60 * _USUAL_SIZE, True)
+    if largest >= _MANY_MERGES and [path for path in sizes if _has_merges(path)]:
+        return Size(60 * MIB + 20 * largest, True)
+    return Size(40 * largest, False)
+
+
+def _has_merges(path: Path) -> bool:
+    # Read whole, and here: this process then knows the checksum that tells a rewritten file from a changed one.
+    data = read_bytes(path)
+    return data.startswith(_GGUF) or b'"merges":' in data or path.name == "merges.txt"
