@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.library import Library, write_config
 from tests.support.models import hub_folder, published
 from tests.support.texts import odd_text
-from tokserve.chat.jinja import sandbox
+from tokserve.chat.jinja import meter
 from tokserve.errors import ConfigError, RequestError
 from tokserve.schemas.chat import ChatRequest
 from tokserve.service import chat as chats
@@ -30,8 +30,8 @@ tool {{ loop.index }}/{{ loop.length }}: {{ tool | tojson }} {{ tool | tojson(in
 {% for document in documents or [] %}{{ document.title }}: {{ document | tojson(ensure_ascii=true) }}{% endfor %}
 {% set seen = namespace(turns=0) %}
 {% for message in messages %}
-    {% if message.role == 'note' %}{% continue %}{% endif %}
-    {% if seen.turns == 20 %}{% break %}{% endif %}
+    {% if message.role == 'note' %}{{ message.content }}{% continue %}{% endif %}
+    {% if seen.turns == 20 %}{{ messages[20:] | join(' ', 'content') }}{% break %}{% endif %}
     {% set seen.turns = seen.turns + 1 %}
 <s>{{ message.role }}{{ '=' * 2 }}
     {% if message.reasoning_content is defined %}({{ message.thinking }}){% endif %}
@@ -54,11 +54,11 @@ TEMPLATES = {
     "only-strings": "{% for m in messages if m.content is string %}{{ m.content }}{% endfor %}",
     "bos": "{{ bos_token }}{{ messages[0].content }}",
     "removing": "<s>{{ messages[0].content | replace('/quiet', '') | lower }}</s>",
-    "tagging": "<s>{% for key, value in tools[0].items() %}<{{ key }}>{{ value }}</s>{% endfor %}",
+    "tagging": "<s>{{ messages[0].content }}{% for key, value in tools[0].items() %}<{{ key }}>{{ value }}</s>{% endfor %}",
     "built": "{% for m in messages %}{{ '<' + m.role + '>' }}{{ m.content }}{% endfor %}",
     "cutting": "<s>{{ messages[0].content.split('<pad>')[-1] }}</s>",
     "twice": "{{ messages[0].content }}|{{ messages[0].content | upper }}.",
-    "masked": "a <mask> {{ messages[0].content }} <mask>",
+    "masked": "a <mask> {{ messages | join('', 'content') }} <mask>",
     "tools-with-system": "{% if messages[0].role == 'system' %}{{ tools }}{% endif %}" + TURNS,
     "repeating": "{{ messages[0].content * times }}{{ data | tojson(indent=times) if data }}",
     "slow": "{% for a in messages %}{% for b in messages %}{% for c in messages %}{% endfor %}{% endfor %}{% endfor %}",
@@ -83,7 +83,7 @@ WITH_TOOLS = [
     {
         "messages": [
             {**USER, "name": None},
-            {"role": "note", "content": "unseen"},
+            {"role": "note", "content": "aside"},
             {"role": "assistant", "content": None, "tool_calls": [CALL], "reasoning": "Hm."},
             {"role": "tool", "tool_call_id": "1", "content": "<think>a</think> 4 °C"},
         ],
@@ -358,7 +358,7 @@ def test_the_size_of_a_prompt_is_bounded(library, variables):
 
 
 def test_the_time_of_a_template_is_bounded(library, monkeypatch):
-    monkeypatch.setattr(sandbox, "MOST_SECONDS", 0.05)
+    monkeypatch.setattr(meter, "MOST_SECONDS", 0.05)
     assert "stopped" in refusal(library, "chat_template", [USER] * 2000, chat_template="slow").message
 
 

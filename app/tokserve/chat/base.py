@@ -14,8 +14,12 @@ from tokserve.core.vocabulary import Vocabulary
 from tokserve.cost import Budget, Cost
 from tokserve.engines.engine import Engine
 
-Rules: TypeAlias = Literal["auto", "vllm", "vllm_tokenize", "sglang", "llamacpp"]
-"""How messages are prepared. vLLM's `/tokenize` skips the first step of its other routes."""
+Rules: TypeAlias = Literal["auto", "vllm", "vllm_tokenize", "sglang", "sglang_tokenize", "llamacpp"]
+"""How messages are prepared. Each server's `/tokenize` skips a step that its chat routes take."""
+
+
+BYTES_PER_MESSAGE = 128
+"""For estimates: so much JSON of tools and calls counts as one message."""
 
 
 class ChatOptions(NamedTuple):

@@ -9,8 +9,10 @@ from tokserve.errors import Code, RequestError, quote
 Message: TypeAlias = dict[str, Any]
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+_PLAIN_KEYS = frozenset(("role", "content", "tool_calls", "tool_call_id", "name"))
+_USUAL_KEYS = _PLAIN_KEYS.union(REASONING_KEYS)
 _MEDIA_KEYS = ("images", "audio")
-_ONLY_TEXT = "Only text can be counted here: what an image or a sound costs is up to the model. Remove it."
+ONLY_TEXT = "Only text can be counted here: what an image or a sound costs is up to the model. Remove it."
 _LONGEST_KEY = 60
 
 
@@ -24,6 +26,8 @@ class Conversation(NamedTuple):
     """The key of the last message that is left open."""
     reasoning_effort: str | None = None
     tool_choice: str | dict[str, Any] | None = None
+    appended: str = ""
+    """Set by SGLang's rules: a text that is encoded on its own, after the prompt."""
 
     def place_of(self, text: str) -> str | None:
         """The first of the caller's strings that holds `text`, as a `param`."""
@@ -33,7 +37,7 @@ class Conversation(NamedTuple):
 
 def checked_messages(messages: list[Message]) -> list[Message]:
     """Copies, as `transformers` prepares them: with no null values, and with reasoning under each of its names."""
-    return [_checked(message, index) for index, message in enumerate(messages)]
+    return [checked_message(message, index) for index, message in enumerate(messages)]
 
 
 def has_parts(message: Message) -> bool:
@@ -50,25 +54,32 @@ def function_of(holder: Any) -> dict[str, Any]:
     return function if isinstance(function, dict) else {}
 
 
-def _checked(given: Message, index: int) -> Message:
+def role_of(message: Message, index: int) -> str:
+    if not isinstance(role := message.get("role"), str):
+        raise invalid(f"messages[{index}].role", "Give each message a role, such as 'user' or 'assistant'.")
+    return role
+
+
+def checked_message(given: Message, index: int) -> Message:
+    role_of(given, index)
     message = {key: value for key, value in given.items() if value is not None}
-    if not isinstance(message.get("role"), str):
-        raise _invalid(f"messages[{index}].role", "Give each message a role, such as 'user' or 'assistant'.")
     if len(message) == 2 and isinstance(message.get("content"), str):
         return message
 
     if "content" not in given:
-        keys = [key for key in message if len(key) <= _LONGEST_KEY][:20]
-        if typos := difflib.get_close_matches("content", keys, n=1, cutoff=0.8):
-            raise _invalid(f"messages[{index}].{typos[0]}", "The message has no content. Did you mean 'content'?")
+        keys = [key for key in message if key not in _USUAL_KEYS and len(key) <= _LONGEST_KEY][:20]
+        if typos := keys and difflib.get_close_matches("content", keys, n=1, cutoff=0.8):
+            raise invalid(f"messages[{index}].{typos[0]}", "The message has no content. Did you mean 'content'?")
     if has_parts(message):
         for number, part in enumerate(message["content"]):
             _check_part(part, f"messages[{index}].content[{number}]")
     elif message["role"] != "tool" and not isinstance(message.get("content", ""), str):
-        raise _invalid(f"messages[{index}].content", "It should be a string, or a list of text parts.")
+        raise invalid(f"messages[{index}].content", "It should be a string, or a list of text parts.")
+    if message.keys() <= _PLAIN_KEYS:
+        return message
     for key in _MEDIA_KEYS:
         if message.get(key):
-            raise _invalid(f"messages[{index}].{key}", _ONLY_TEXT)
+            raise invalid(f"messages[{index}].{key}", ONLY_TEXT)
 
     reasoning = next((message[key] for key in REASONING_KEYS if key in message), None)
     return message if reasoning is None else {"thinking": reasoning, **message, "reasoning_content": reasoning}
@@ -77,12 +88,12 @@ def _checked(given: Message, index: int) -> Message:
 def _check_part(part: Any, param: str) -> None:
     kind = part.get("type") if isinstance(part, dict) else None
     if isinstance(kind, str) and kind != "text":
-        raise _invalid(param, f"This part has the type {quote(kind)}, not 'text'. {_ONLY_TEXT}")
+        raise invalid(param, f"This part has the type {quote(kind)}, not 'text'. {ONLY_TEXT}")
     if kind != "text" or not isinstance(part.get("text"), str):
-        raise _invalid(param, 'Write a part as {"type": "text", "text": "..."}.')
+        raise invalid(param, 'Write a part as {"type": "text", "text": "..."}.')
 
 
-def _invalid(param: str, problem: str) -> RequestError:
+def invalid(param: str, problem: str) -> RequestError:
     return RequestError(Code.INVALID_REQUEST, f"{param}: {problem}", param)
 
 

@@ -1,83 +1,125 @@
-"""Keeps the caller's strings from becoming control ids."""
+"""Lets a prompt's ids have no markers but those that its template wrote."""
 
 from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokserve.chat.base import TextEncoder
 from tokserve.chat.conversation import Conversation
-from tokserve.chat.markers import Marker, cut_at, lines_up
+from tokserve.chat.markers import Marker, Markers
 from tokserve.core.options import SpecialText
-from tokserve.core.rows import Ids
+from tokserve.core.rows import Ids, Spans
 from tokserve.cost import Budget
 from tokserve.errors import Code, RequestError, quote
 
 
 class Guard:
-    """Lets a prompt have no special tokens but `own`, the markers that the template writes into the `defused` one."""
+    """For one prompt, `text`. `neutral` is the prompt of the same conversation once neutralized."""
 
     def __init__(
-        self, tokenizer: TextEncoder, conversation: Conversation, text: str, defused: str, own: list[Marker]
+        self, encoder: TextEncoder, markers: Markers, conversation: Conversation, text: str, neutral: str
     ) -> None:
-        self._tokenizer = tokenizer
+        self._encoder = encoder
+        self._ordinary_ids = markers.ordinary_ids
         self._conversation = conversation
         self._text = text
-        self._defused = defused
-        self._own = own
-        self._allowed = Counter(marker.id for marker in own)
+        self._neutral = neutral
+        self._own = markers.find(neutral)
+        self._allowed = Counter(marker.id for marker in self._own)
+        self._lines_up = len(neutral) == len(text) and all(
+            neutral[start:end] == text[start:end] for start, end, _ in self._own
+        )
 
-    def ids(self, parsed: Ids, special_text: SpecialText, budget: Budget) -> Ids:
-        """`parsed` are the ids of the prompt with every special token's text as that token."""
-        aligned = self._defused is self._text or lines_up(self._own, self._defused, self._text)
-        token = self._surplus(parsed) or self._surplus_text() or (None if aligned else self._spelled(parsed))
-        if token is None:
-            return parsed
+    def forged(self, parsed: Ids) -> str | None:
+        """A marker that is not the template's. `parsed` are the prompt's ids with each marker's text as that token."""
+        return self._surplus(parsed) or self._surplus_text() or (None if self._lines_up else self._spelled(parsed))
+
+    def escape(
+        self, token: str, special_text: SpecialText, budget: Budget, *, locate: bool
+    ) -> tuple[Ids, Spans | None]:
+        """The ids with only the template's markers, of a prompt in which `token` is forged."""
         if special_text == "error":
             raise special_text_error(token, special_text, self._place(token))
-        if not aligned:
+        if not self._lines_up:
             message = (
                 f"The chat template itself acts on special-token text in this conversation, so {quote(token)} cannot "
                 "be kept as ordinary text. Remove such text, or set special_text to 'parse' to accept it."
             )
             raise RequestError(Code.SPECIAL_TEXT, message, self._place(token))
-        ids = self._tokenizer.engine.encode_marked(cut_at(self._matched(budget), self._text), budget)
-        if token := self._surplus(ids):
-            raise special_text_error(token, special_text, self._place(token))
-        return ids
+        pieces: list[str | int] = []
+        position = 0
+        for start, end, token_id in self._matched(budget):
+            pieces += (self._text[position:start], token_id)
+            position = end
+        pieces.append(self._text[position:])
+        engine = self._encoder.engine
+        if locate:
+            ids, spans = engine.locate_marked(pieces, budget, self._ordinary_ids)
+        else:
+            ids, spans = engine.encode_marked(pieces, budget, self._ordinary_ids), None
+        if made := self._surplus(ids):
+            raise special_text_error(made, special_text, self._place(made))
+        return ids, spans
 
-    def _control_ids(self, ids: Ids) -> Counter[int]:
-        return Counter(ids[self._tokenizer.control.take(ids)].tolist())
+    def own_mask(self, ids: Ids, spans: Spans) -> NDArray[np.int8] | None:
+        """1 for each of the template's markers. None if they cannot be told from forged ones."""
+        if not self._lines_up:
+            return None if self.forged(ids) else np.isin(ids, list(self._allowed)).astype(np.int8)
+        mask = np.zeros(len(ids), np.int8)
+        if len(ids):
+            covering = _covering(self._own, spans)
+            mask[covering[ids[covering] == [marker.id for marker in self._own]]] = 1
+        return mask
+
+    def _marker_ids(self, ids: Ids) -> Counter[int]:
+        found = self._encoder.control.take(ids)
+        if self._ordinary_ids:
+            found |= np.isin(ids, list(self._ordinary_ids))
+        return Counter(ids[found].tolist())
 
     def _surplus(self, ids: Ids) -> str | None:
-        """A control token that the ids have more often than the template wrote it."""
-        surplus = self._control_ids(ids) - self._allowed
-        return self._tokenizer.vocabulary.token(next(iter(surplus))) if surplus else None
+        """A marker that the ids have more often than the template wrote it."""
+        surplus = self._marker_ids(ids) - self._allowed
+        return self._encoder.vocabulary.token(next(iter(surplus))) if surplus else None
 
     def _surplus_text(self) -> str | None:
         """What the ids cannot show: the unknown token's text, or a marker's where one of the template's is no match."""
-        vocabulary, unknown_id = self._tokenizer.vocabulary, self._tokenizer.unknown_id
+        vocabulary, unknown_id = self._encoder.vocabulary, self._encoder.unknown_id
         unknown = [unknown_id] if unknown_id is not None and vocabulary.special[unknown_id] else []
         tokens = vocabulary.tokens[[*self._allowed, *unknown]].tolist()
-        return next((token for token in tokens if self._text.count(token) > self._defused.count(token)), None)
+        return next((token for token in tokens if self._text.count(token) > self._neutral.count(token)), None)
 
     def _spelled(self, ids: Ids) -> str | None:
-        """A control token of the ids that is also in one of the caller's strings."""
-        tokens = self._tokenizer.vocabulary.tokens[list(self._control_ids(ids))].tolist()
-        return next((token for token in tokens if self._conversation.place_of(token)), None)
+        """A marker of the ids that is also in one of the strings that are guarded against it."""
+        tokens = self._encoder.vocabulary.tokens[list(self._marker_ids(ids))].tolist()
+        return next((token for token in tokens if self._place_of(token)), None)
 
     def _matched(self, budget: Budget) -> list[Marker]:
         """The template's markers, less those that the tokenizer would not recognise where they stand."""
-        tokens = [token for token in self._tokenizer.vocabulary.added if token.id in self._allowed]
+        tokens = [token for token in self._encoder.vocabulary.added if token.id in self._allowed]
         matched = {token.id for token in tokens if token.matched}
         own = [marker for marker in self._own if marker.id in matched]
         if not any(token.single_word or token.normalized for token in tokens):
             return own
-        rows, spans = self._tokenizer.locate([self._text], "parse", budget)
-        covering = np.searchsorted(spans[:, 0], [marker.start for marker in own], side="right") - 1
-        return [marker for marker, found in zip(own, rows.values[covering].tolist(), strict=True) if marker.id == found]
+        rows, spans = self._encoder.locate([self._text], "parse", budget)
+        found = rows.values[_covering(own, spans)].tolist()
+        return [marker for marker, token_id in zip(own, found, strict=True) if marker.id == token_id]
+
+    def _place_of(self, token: str) -> str | None:
+        conversation = self._conversation
+        if self._encoder.vocabulary.ids.get(token) in self._ordinary_ids:
+            others = [{} if message.get("role") == "assistant" else message for message in conversation.messages]
+            conversation = conversation._replace(messages=others)
+        return conversation.place_of(token)
 
     def _place(self, token: str) -> str:
-        return self._conversation.place_of(token) or "messages"
+        return self._place_of(token) or "messages"
+
+
+def _covering(markers: list[Marker], spans: Spans) -> NDArray[np.intp]:
+    """The position of the token in which each marker begins."""
+    return np.searchsorted(spans[:, 0], [marker.start for marker in markers], side="right") - 1
 
 
 def special_text_error(token: str, special_text: SpecialText, param: str) -> RequestError:

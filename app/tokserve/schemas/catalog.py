@@ -57,6 +57,8 @@ class TokenizerDetails(TokenizerAnswer, TokenizerSummary):
 
     chat_templates: list[str]
     """The names of its chat templates; a single one is `default`."""
+    assistant_mask_templates: list[str]
+    """Those of them with `{% generation %}` tags, which `return_assistant_tokens_mask` needs."""
     engine: str
     """The library that encodes."""
     engine_note: str | None

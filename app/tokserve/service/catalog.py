@@ -27,6 +27,7 @@ def describe(name: str | None, context: Context) -> Result:
         "defaults": tokenizer.encode_defaults._asdict() | tokenizer.decode_defaults._asdict() | chat_defaults,
         "chat_format": tokenizer.chats.format_name,
         "chat_templates": sorted(tokenizer.chat_templates),
+        "assistant_mask_templates": tokenizer.chats.assistant_mask_templates,
         "engine": tokenizer.engine.name,
         "engine_note": tokenizer.engine.note,
         "fingerprint": tokenizer.fingerprint,

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tokserve.chat.base import ChatOptions, Prompt
+from tokserve.chat.base import BYTES_PER_MESSAGE, ChatOptions, Prompt
 from tokserve.chat.conversation import Conversation, Message
+from tokserve.chat.prepare.variables import with_default_variables
 from tokserve.core.offsets import unit_table
 from tokserve.core.options import OffsetUnit
 from tokserve.core.rows import Ids, Spans, as_ids
@@ -27,7 +28,11 @@ def conversation_cost(tokenizer: Tokenizer, messages: list[Message], size: int, 
     """What `encode_chat` takes for a conversation of `size` bytes."""
     if (chat_format := tokenizer.chats.format) is None:
         return Cost()
-    return chat_format.cost(len(messages), size).plus(estimates.encoding(tokenizer, size, offsets=offsets))
+    units = len(messages)
+    if size > BYTES_PER_MESSAGE * units:  # a template walks tools and calls, but only copies a message's text
+        texts = sum([len(text) for message in messages if type(text := message.get("content")) is str])
+        units = max(units, (size - texts) // BYTES_PER_MESSAGE)
+    return chat_format.cost(units, size).plus(estimates.encoding(tokenizer, size, offsets=offsets))
 
 
 def chat(request: ChatRequest, context: Context) -> Result:
@@ -72,12 +77,11 @@ def encode_chat(tokenizer: Tokenizer, conversation: Conversation, options: ChatO
     if conversation.add_generation_prompt is None:
         generate = defaults.add_generation_prompt and not conversation.continued_key
         conversation = conversation._replace(add_generation_prompt=generate)
-    if defaults.chat_template_kwargs:
-        variables = defaults.chat_template_kwargs | (conversation.chat_template_kwargs or {})
-        conversation = conversation._replace(chat_template_kwargs=variables)
     options = ChatOptions(
         options.prepare or defaults.prepare, options.special_text or defaults.special_text, *options[2:]
     )
+    if defaults.chat_template_kwargs:
+        conversation = with_default_variables(conversation, options.prepare, defaults.chat_template_kwargs)
     prompt = chats.format.encode(conversation, options, tokenizer, budget)
     if options.return_assistant_mask and prompt.assistant_mask is None:
         message = (

@@ -9,6 +9,7 @@ from tokserve.errors import Code, RequestError
 from tokserve.schemas.chat import ChatTruncateFields
 from tokserve.service.chat import conversation_cost, count_chat
 from tokserve.service.context import Context, Result
+from tokserve.service.formats import to_json
 
 
 def truncate_chat_cost(request: ChatTruncateFields, context: Context) -> Cost:
@@ -36,9 +37,15 @@ def truncate_chat(request: ChatTruncateFields, max_tokens: int, context: Context
             f"take {count} tokens with any tools. Raise max_tokens, or shorten them."
         )
         raise RequestError(Code.IMPOSSIBLE_LENGTH, message, "max_tokens")
+    kept = messages[:leading] + messages[start:]
+    try:
+        to_json(kept)
+    except TypeError:
+        message = "The messages hold an integer of over 64 bits, which an answer cannot repeat. Send it as a string."
+        raise RequestError(Code.INVALID_REQUEST, message, "messages") from None
     return {
         "tokenizer": tokenizer.name,
-        "messages": messages[:leading] + messages[start:],
+        "messages": kept,
         "dropped": list(range(leading, start)),
         **counted(start),
         "truncated": start > leading,

@@ -77,7 +77,7 @@ def is_template_text(value: str) -> bool:
 def _locate_template(value: str, info: ValidationInfo) -> str:
     if not is_template_text(value):
         return locate(value, info)
-    from tokserve.chat.jinja.sandbox import Program
+    from tokserve.chat.jinja.program import Program
 
     try:
         Program(value)

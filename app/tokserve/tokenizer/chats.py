@@ -32,6 +32,11 @@ class Chats(NamedTuple):
     facts: tuple[Any, ...]
     """What decides a chat's ids, besides the templates and `defaults.special_text`. Usually empty."""
 
+    @property
+    def assistant_mask_templates(self) -> list[str]:
+        """The names of the templates that have `{% generation %}` tags."""
+        return getattr(self.format, "assistant_mask_templates", [])
+
 
 def build_chats(
     name: str, config: TokenizerConfig, source: LoadedSource, vocabulary: Vocabulary, fetcher: Fetcher

@@ -9,7 +9,10 @@ from tests.support.server import Server
 from tests.support.texts import MULTILINGUAL
 
 USER, ASSISTANT = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Well,"}
-TOOLS = [{"type": "function", "function": {"name": name, "description": "A tool"}} for name in ("add", "halve")]
+TOOLS = [
+    {"type": "function", "function": {"name": name, "description": "A tool", "parameters": {}}}
+    for name in ("add", "halve")
+]
 TEMPLATE = (
     "{{ bos_token }}{{ reasoning_effort | default('') }}{{ mood | default('') }}"
     "{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}"
@@ -119,9 +122,13 @@ def test_sglang_takes_one_or_many(server, prefix):
 )
 def test_chats_equal_transformers(chatty, rendered, dialect, options):
     messages = [{"role": "user", "content": "é</s>😀"}, ASSISTANT]
+    if dialect == "sglang" and not options.get("continue_final_message"):
+        options = {"add_generation_prompt": True, **options}  # or else it would make the last message a user's
     body = {"messages": messages, "chat_template_kwargs": {"mood": "calm"}, "temperature": 0, **options}
     answer = chatty.post(f"/compat/{dialect}/tokenize", **body)
     expected = rendered(messages, mood="calm", **options)
+    if dialect == "sglang" and options.get("continue_final_message"):
+        expected = rendered(messages[:1], mood="calm") + published("roberta-base").encode("Well,").ids[1:-1]
     assert (answer["tokens"], answer["count"]) == (expected, len(expected))
 
 
@@ -155,10 +162,18 @@ def test_sglang_chat_options(chatty, rendered):
 
     assert tokens(add_special_tokens=True) == tokens(add_generation_prompt=True) == rendered([USER])
     assert tokens(add_special_tokens=True, add_generation_prompt=True) == [0, *rendered([USER]), 2]
-    assert tokens(continue_final_message=True) == rendered([USER], False, continue_final_message=True)
+    assert tokens(continue_final_message=True) == rendered([USER])  # only an assistant's message is continued
+    last = chatty.post("/compat/sglang/tokenize", messages=[USER, ASSISTANT])["tokens"]
+    assert last == rendered([USER, {**ASSISTANT, "role": "user"}])
     assert tokens(tools=TOOLS, tool_choice="none") == rendered([USER])
     choice = {"type": "function", "function": {"name": "halve"}}
     assert tokens(tools=TOOLS, tool_choice=choice) == rendered([USER], tools=TOOLS[1:])
+
+
+@pytest.mark.parametrize("arguments", ["{", "[" * 5000 + "]" * 5000, r'"\ud800"', "[1]"], ids=range(4))
+def test_arguments_that_are_no_object_are_refused_by_sglang_and_dropped_by_vllm(chatty, rendered, arguments):
+    assert error_of(chatty.send("/compat/sglang/tokenize", messages=[called(arguments)]))["type"] == "BadRequestError"
+    assert chatty.post("/compat/vllm/tokenize", messages=[called(arguments)])["tokens"] == rendered([called({}, "")])
 
 
 IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
@@ -176,9 +191,6 @@ IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": 
         ({"messages": [{"role": "wizard", "content": "a"}]}, "BadRequestError"),
         ({"messages": [IMAGE]}, "BadRequestError"),
         ({"messages": []}, "Bad Request"),
-        ({"messages": [called("{")]}, "BadRequestError"),
-        ({"messages": [called("[" * 5000 + "]" * 5000)]}, "BadRequestError"),
-        ({"messages": [called(r'"\ud800"')]}, "BadRequestError"),
     ],
 )
 def test_refused_bodies(chatty, dialect, body, kind):

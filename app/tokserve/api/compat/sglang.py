@@ -7,7 +7,7 @@ from tokserve.api.compat.chats import ChatFields
 from tokserve.api.compat.dialect import LENIENT, CompatRequest, Dialect, OpenAiError, openai_error
 from tokserve.api.compat.unions import FlatOrNested, TextOrList
 from tokserve.api.operation import OperationContext, costs
-from tokserve.chat.base import ChatOptions
+from tokserve.chat.base import ChatOptions, Rules
 from tokserve.core.rows import Ids
 from tokserve.errors import RequestError
 from tokserve.schemas.base import Answer, exactly_one_of, examples
@@ -114,4 +114,5 @@ def _chat_ids(request: SglangTokenizeRequest, tokenizer: Tokenizer, context: Con
     if request.add_generation_prompt is None:
         conversation = conversation._replace(add_generation_prompt=None)
     add = bool(request.add_special_tokens) and request.add_generation_prompt is not None
-    return work.chat_ids(tokenizer, conversation, ChatOptions("sglang", compat=True, add_special_tokens=add), context)
+    rules: Rules = "sglang" if request.add_generation_prompt is None else "sglang_tokenize"
+    return work.chat_ids(tokenizer, conversation, ChatOptions(rules, compat=True, add_special_tokens=add), context)

@@ -1,0 +1,200 @@
+"""Finds what a template would leave out of a conversation, or write twice.
+
+That can depend on all of the conversation's outline: its roles in order, which messages have text or calls, and whether
+there are tools. So the outline is rendered with a numbered tag for each text, and the tags are counted. What is found
+is remembered, so that a conversation with a known outline is rendered only once.
+"""
+
+import json
+import re
+import secrets
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from tokserve.chat.conversation import Conversation, Message, function_of, has_parts
+from tokserve.chat.jinja.meter import Meter
+from tokserve.chat.jinja.template import ChatTemplate
+from tokserve.chat.prepare.auto import REPAIRS, fit_content, repair
+from tokserve.chat.prepare.reads import Reads
+from tokserve.errors import Code, RequestError
+
+MOST_OUTLINES = 4096
+"""Remembered for a template. Each is a hash and a shared `Finding`, so they take under half a megabyte."""
+
+_PREFIX = f"{secrets.randbelow(10**9) + 10**9}"
+_TAG = re.compile(_PREFIX + "[0-9]{7}")
+_UNREAD = _PREFIX + "9999999"
+_SERVERS = "or set prepare to 'vllm' for the prompt that vLLM would make"
+
+
+class Finding(NamedTuple):
+    repairs: int = 0
+    """How many of `REPAIRS` the conversation needs."""
+    lost: str | None = None
+    """The `param` of what is lost even so."""
+    twice: bool = False
+    """It is not lost, but repeated."""
+
+    def error(self) -> RequestError:
+        place = self.lost or ""
+        if self.twice:
+            message = f"The chat template writes {place} more than once. Change the conversation, {_SERVERS}."
+        elif place == "messages":
+            message = "The chat template would print a message's list of parts as data. Send each content as a string."
+        elif place.endswith("]"):
+            message = (
+                f"The chat template leaves out the text of {place}, so the model would never see it. Move the text to "
+                f"a role or a place that the template writes, {_SERVERS}."
+            )
+        else:
+            message = (
+                f"The chat template ignores {place}, or some of them, so the model would never see them. Leave them "
+                "out, write them into a message, or use a template that reads them."
+            )
+        return RequestError(Code.CHAT_TEMPLATE, message, place)
+
+
+_NOTHING = Finding()
+
+
+class _Expected(NamedTuple):
+    place: str
+    least: int
+    most: int | None
+
+
+class LossCheck:
+    def __init__(self, template: ChatTemplate, reads: Reads, meter: Meter, *, remember: bool) -> None:
+        self._template = template
+        self._reads = reads
+        self._literals = template.syntax.literals
+        self._findings: dict[int, Finding] = {}
+        self._room = MOST_OUTLINES * remember
+        alone = fit_content({"role": "user", "content": _UNREAD}, reads)
+        self._copies = max(1, (template.attempt(Conversation([alone]), meter) or "").count(_UNREAD))
+        """How often it writes a text on purpose."""
+
+    def check(self, conversation: Conversation, meter: Meter) -> Finding:
+        """For a conversation that `prepare_auto` has made."""
+        key = self._outline(conversation)
+        finding = self._findings.get(key)
+        if finding is None:
+            if (finding := self._find(conversation, meter)) is None:
+                return _NOTHING  # the template fails, perhaps on something that an outline lacks, such as an id
+            if len(self._findings) >= self._room:
+                self._findings = {}
+            if self._room:
+                self._findings[key] = finding
+        return finding
+
+    def _outline(self, conversation: Conversation) -> int:
+        messages, tools, documents, variables, generation_prompt = conversation[:5]
+        outline: list[Hashable] = [generation_prompt, documents is None, not documents]
+        outline.append(tools and all(tool.get("type") == "function" for tool in tools) if tools != [] else "none")
+        for name, value in variables.items() if variables else ():
+            chosen = type(value) is bool or (type(value) is str and value in self._literals)
+            outline.append((name, value if chosen else (type(value), not value)))
+        ids: dict[str, int] = {}
+        for message in messages:
+            content = message.get("content")
+            has_text = content != "" and not content.isspace() if type(content) is str else _kind(content)
+            if len(message) == 2 and has_text is True:
+                outline.append(message["role"])
+                continue
+            outline += (message["role"], has_text, *message, not message.get("reasoning_content"))
+            # Some templates pair results with calls, and leave out a result that answers none.
+            outline.append(ids.get(str(message.get("tool_call_id"))))
+            for call in message.get("tool_calls") or ():
+                outline += (ids.setdefault(str(call.get("id")), len(ids)), len(call), "function" in call)
+                outline.append(type(_function(call).get("arguments")))
+        return hash(tuple(outline))
+
+    def _find(self, conversation: Conversation, meter: Meter) -> Finding | None:
+        tagged, expected = self._tagged(conversation.messages)
+        failures, tried = [], None
+        for count in range(len(REPAIRS) + 1):
+            messages = repair(tagged, count, self._reads)
+            if messages == tried:
+                continue
+            tried = messages
+            outline = conversation._replace(messages=messages)
+            if (text := self._template.attempt(outline, meter)) is None:
+                continue
+            if not (faults := _miscounted(text, expected, count)):
+                ignored = self._ignored(outline, text, meter)
+                return Finding(count, ignored) if count or ignored else _NOTHING
+            failures.append(faults)
+        return min(failures, key=len)[0] if failures else None
+
+    def _tagged(self, messages: list[Message]) -> tuple[list[Message], dict[str, _Expected]]:
+        """The messages with tags for their texts, and how often each tag should be in the prompt."""
+        expected: dict[str, _Expected] = {}
+
+        def tag(place: str, least: int = 1, most: int | None = self._copies) -> str:
+            text = f"{_PREFIX}{len(expected):07}"
+            expected[text] = _Expected(place, least, most)
+            return text
+
+        # A template that knows of calls may leave out those of earlier turns on purpose.
+        users = (index for index in reversed(range(len(messages))) if messages[index]["role"] == "user")
+        last_turn = next(users, 0) if "tool_calls" in self._literals else 0
+        tagged = []
+        for index, given in enumerate(messages):
+            message, place, content = given.copy(), f"messages[{index}]", given.get("content")
+            if has_parts(given):
+                parts = [part | {"text": tag(place)} if part["text"].strip() else part for part in given["content"]]
+                message["content"] = [part | {"unread": _UNREAD} for part in parts]
+            elif isinstance(content, str):
+                message["content"] = tag(place) if content.strip() else content
+            elif isinstance(content, dict | list) and content:
+                message["content"] = {"key": tag(place)} if isinstance(content, dict) else [tag(place)]
+            if calls := given.get("tool_calls"):
+                place, least = f"{place}.tool_calls", int(index >= last_turn)
+                message["tool_calls"] = [
+                    _tagged_call(call, "f" + tag(place, least, None), tag(place, least)) for call in calls
+                ]
+            if given.get("function_call") and "function_call" not in self._literals:
+                tag(f"messages[{index}].function_call")
+            tagged.append(message)
+        return tagged, expected
+
+    def _ignored(self, outline: Conversation, text: str, meter: Meter) -> str | None:
+        """Tools and documents must make a difference to the prompt, or its count would mislead."""
+        name = function_of(outline.tools[0]).get("name") if outline.tools else None
+        shown = isinstance(name, str) and f'"{name}"' in text and f'"{name}"' not in self._template.source
+        for field in ("documents",) if shown else ("tools", "documents"):
+            without: dict[str, Any] = {field: None}
+            if getattr(outline, field) and self._template.attempt(outline._replace(**without), meter) == text:
+                return field
+        return None
+
+
+def _kind(content: Any) -> Hashable:
+    """Of content that is not a string."""
+    if type(content) is not list:
+        return type(content), not content
+    return tuple(isinstance(part, dict) and bool(str(part.get("text", "")).strip()) for part in content)
+
+
+def _function(call: dict[str, Any]) -> dict[str, Any]:
+    return function_of(call) or call
+
+
+def _tagged_call(call: dict[str, Any], name: str, value: str) -> dict[str, Any]:
+    if isinstance(call.get("custom"), dict):
+        return call | {"custom": {"name": name, "input": value}}
+    function = _function(call)
+    arguments = json.dumps({"key": value}) if isinstance(function.get("arguments"), str) else {"key": value}
+    changed = function | {"name": name, "arguments": arguments}
+    return changed if function is call else call | {"function": changed}
+
+
+def _miscounted(text: str, expected: dict[str, _Expected], repairs: int) -> list[Finding]:
+    counts = Counter(_TAG.findall(text))
+    faults = [
+        Finding(repairs, place, counts[tag] > 1)
+        for tag, (place, least, most) in expected.items()
+        if counts[tag] < least or (most is not None and counts[tag] > most)
+    ]
+    return [*faults, Finding(repairs, "messages")] if _UNREAD in counts else faults
