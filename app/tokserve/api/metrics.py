@@ -1,7 +1,9 @@
 """Prometheus metrics. With several workers each writes to a shared folder, and any of them answers for all."""
 
 import asyncio
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from prometheus_client import (
@@ -24,7 +26,21 @@ _BUCKETS = [float(f"{step}e{power}") for power in range(-4, 2) for step in (1, 2
 
 _Labels = tuple[str, str, int, str]
 """The route, the tokenizer, the status and the caller."""
-_Series = tuple[Counter, Histogram, Counter | None]
+
+
+class _Histogram(Histogram):
+    def observe_all(self, amounts: Sequence[float]) -> None:
+        """`observe` takes two locks for each amount, and tries every bucket in turn."""
+        ordered, start = sorted(amounts), 0
+        self._sum.inc(sum(ordered))
+        while start < len(ordered):
+            bucket = bisect_left(self._upper_bounds, ordered[start])
+            end = bisect_right(ordered, self._upper_bounds[bucket])
+            self._buckets[bucket].inc(end - start)
+            start = end
+
+
+_Series = tuple[Counter, _Histogram, Counter | None]
 
 
 class Metrics:
@@ -37,7 +53,7 @@ class Metrics:
         self._registry = CollectorRegistry()
         shared: dict[str, Any] = {"namespace": "tokserve", "registry": self._registry}
         self._requests = Counter("requests", "Requests answered.", ["route", "tokenizer", "status"], **shared)
-        self._latency = Histogram("request_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, **shared)
+        self._latency = _Histogram("request_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, **shared)
         self._queue = Histogram(
             "queue_seconds", "Time that work waited in a lane.", ["lane"], buckets=_BUCKETS, **shared
         )
@@ -79,8 +95,7 @@ class Metrics:
             requests, latency, token_count = self._series.get(labels) or self._new_series(*labels)
             durations, tokens = zip(*answers, strict=True)
             requests.inc(len(answers))
-            for seconds in durations:
-                latency.observe(seconds)
+            latency.observe_all(durations)
             if token_count:
                 token_count.inc(sum(tokens))
 

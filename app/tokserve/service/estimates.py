@@ -24,7 +24,9 @@ def tokens_in(size: int) -> int:
 
 def encoding(tokenizer: Tokenizer, size: int, rows: int = 1, *, offsets: bool = False) -> Cost:
     """Encoding `size` bytes of text, and writing the ids."""
-    return tokenizer.engine.encoding_cost(size, rows, offsets).plus(POSITION.times(tokens_in(size) * (1 + 3 * offsets)))
+    memory, seconds = tokenizer.engine.encoding_cost(size, rows, offsets)
+    positions = size // _BYTES_PER_TOKEN * (4 if offsets else 1)
+    return Cost(memory + POSITION.bytes * positions, seconds + POSITION.seconds * positions)
 
 
 def decoding(tokenizer: Tokenizer, ids: int, rows: int = 1) -> Cost:

@@ -1,7 +1,7 @@
-"""JSON becomes a validated request. A clean body is parsed once; only an odd one is repaired."""
+"""JSON becomes a validated request. A small, clean body is only parsed; any other is measured first."""
 
 import re
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
@@ -22,25 +22,49 @@ _REPLACEMENT = "\ufffd"
 # Invalid in JSON, so it can stand in for an escaped backslash.
 _MASK = "\\\0"
 _FLAT_DEPTH = 3
-_TINY = 2**12
-_SMALL = 2**18
+_SMALL = 2**19
 _MOST_ERRORS = 100
+_CONTAINERS = frozenset((dict, list))
 
 
 def parse_request(model: type[Request], body: bytes, context: Context) -> Request:
     context.body_size = size = len(body)
     limits = context.limits
-    if model.holds_free_json or size > _SMALL or size > limits.max_json_items or limits.max_json_depth < _FLAT_DEPTH:
-        _check_structure(body, context)
+    # An item takes two bytes at least, so a small body cannot have too many.
+    if size <= _SMALL and size < 2 * limits.max_json_items and limits.max_json_depth >= _FLAT_DEPTH:
+        try:
+            if not model.holds_free_json:
+                return model.__pydantic_validator__.validate_json(body)  # type: ignore[no-any-return]
+            if _is_shallow(data := from_json(body), limits.max_json_depth):
+                return model.__pydantic_validator__.validate_python(data)  # type: ignore[no-any-return]
+        except ValueError:
+            pass  # the careful way repairs it, or says what is wrong
+    return _parse_carefully(model, body, context)
+
+
+def _is_shallow(data: Any, most: int) -> bool:
+    level = [data] if type(data) in _CONTAINERS else []
+    for _ in range(most):
+        level = [
+            item
+            for container in level
+            for item in (container.values() if type(container) is dict else container)
+            if type(item) in _CONTAINERS
+        ]
+        if not level:
+            return True
+    return False
+
+
+def _parse_carefully(model: type[Request], body: bytes, context: Context) -> Request:
+    _check_structure(body, context)
     try:
         return model.model_validate_json(body)
     except ValidationError as error:
         if _syntax_problem(error) is None:
-            _check_structure(body, context)
             raise _invalid(error, model, body) from None
-    context.check_memory(16 * size)
-    body = _repaired(body)
-    _check_structure(body, context)
+    context.check_memory(16 * len(body))
+    _check_structure(body := _repaired(body), context)
     try:
         return model.model_validate_json(body)
     except ValidationError as error:
@@ -89,8 +113,6 @@ def _repaired(body: bytes) -> bytes:
 def _check_structure(body: bytes, context: Context) -> None:
     """Measure the JSON before a parser spends time and memory on each of its items."""
     limits = context.limits
-    if len(body) <= min(_TINY, limits.max_json_items) and body.count(b"[") + body.count(b"{") <= limits.max_json_depth:
-        return
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in body else body
     marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
     quotes = marks == ord('"')
