@@ -88,7 +88,7 @@ def count_tokens(request: AnthropicCountRequest, context: OperationContext) -> R
         [_tool(tool) for tool in request.tools or ()] or None,
         chat_template_kwargs=request.chat_template_kwargs,
         reasoning_effort=effort,
-        tool_choice=request.tool_choice and _tool_choice(request.tool_choice),
+        tool_choice=_tool_choice(request.tool_choice) if request.tool_choice else None,
     )
     return count(tokenizer, request, conversation, context, chat.renamed)
 

@@ -25,7 +25,8 @@ def image_tokens(image: dict[str, Any], rule: Rule, param: str) -> int:
             ", or set `detail` to low" if rule.tiles else ""
         )
         raise invalid(param, f"An image's tokens depend on its size, and this one's is unknown. {remedy}.")
-    return _in_tiles(*size, pricing) if isinstance(pricing, Tiles) else _in_patches(*size, pricing)
+    width, height = size
+    return _in_tiles(width, height, pricing) if isinstance(pricing, Tiles) else _in_patches(width, height, pricing)
 
 
 def _in_tiles(width: int, height: int, tiles: Tiles) -> int:
