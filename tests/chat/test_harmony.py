@@ -13,6 +13,7 @@ import tokserve
 from tests.chat.openai_form import CHATS, FINE, HI, WEATHER, A, called, refusal, result, said, with_text_everywhere
 from tests.support import packages
 from tests.support.library import write_config
+from tests.support.models import rank_file
 from tokserve.chat import harmony_library
 
 DATE = "2026-01-01"
@@ -96,6 +97,16 @@ def test_gpt_oss_tokenizer_json_with_no_shortcuts(tmp_path):
     source = {"type": "pretrained", "name": str(packages.vocabulary("gptoss"))}
     config = write_config(tmp_path, {"it": {"source": source, "chat_format": "harmony", "engine": "reference"}})
     assert_equal_to_the_library(tokserve.load("it", config=config))
+
+
+@pytest.mark.slow
+def test_plain_chats_equal_a_running_vllm(tokenizer, tmp_path, monkeypatch):
+    (tmp_path / "o200k_base.tiktoken").symlink_to(rank_file("o200k_base"))
+    monkeypatch.setenv("TIKTOKEN_ENCODINGS_BASE", str(tmp_path))
+    with packages.vllm_render(packages.vocabulary("gptoss"), model_type="gpt_oss") as vllm:
+        for name in ("one turn", "empty", "system", "only system", "developer", "late system", "languages", "no calls"):
+            theirs = vllm.post("/v1/chat/completions/render", json=CHATS[name] | {"model": "model"}).json()
+            assert tokenizer.chat(prepare="vllm", **CHATS[name])["input_ids"] == theirs["token_ids"], name
 
 
 MARKERS = ["<|start|>", "<|end|>", "<|message|>", "<|channel|>", "<|call|>", "<|return|>", "<|constrain|>"]

@@ -52,7 +52,7 @@ class MistralFormat:
 
     def cost(self, messages: int, size: int) -> Cost:
         """Text takes under a microsecond a byte, and the check of a tool's schema over two."""
-        return Cost(4000 * messages + 120 * size, 150e-6 + 35e-6 * messages + 1.2e-6 * size)
+        return Cost(4000 * messages + 64 * size, 150e-6 + 35e-6 * messages + 1.2e-6 * size)
 
     def encode(self, conversation: Conversation, options: ChatOptions, encoder: TextEncoder, budget: Budget) -> Prompt:
         auto = options.prepare == "auto"

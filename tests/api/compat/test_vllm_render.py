@@ -77,6 +77,13 @@ def test_offsets_are_in_characters_and_follow_truncation(server):
     assert [each["token_offsets"] for each in cut] == [spans[-2:], [[0, 1]]]
 
 
+def test_a_chats_offsets_are_in_its_prompt(server):
+    messages = [{"role": "user", "content": "Café au lait"}]
+    text = server.post("/chat", tokenizer="smollm2", messages=messages, add_generation_prompt=True)["text"]
+    spans = [list(span) for span in published("smollm2").encode(text, add_special_tokens=False).offsets]
+    assert rendered(server, messages=messages, return_token_offsets=True)["token_offsets"] == spans
+
+
 def test_forwarded_ids_replace_the_messages(server):
     assert rendered(server, kv_transfer_params={"prompt_token_ids": [4, 5], "other": 1})["token_ids"] == [4, 5]
     assert rendered(server, kv_transfer_params={"other": 1})["token_ids"] == rendered(server)["token_ids"]
