@@ -1,6 +1,7 @@
 """Getting a source's files onto the disk."""
 
 import logging
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +58,7 @@ class Fetcher:
             return not self.refresh and _all_exist(result)
 
         result = cached_job("hub", request, self.timeout, key=key, is_current=is_current)
-        files = {name: Path(constants.HF_HUB_CACHE, path) for name, path in result["files"].items()}
+        files = {name: _in_cache(path) for name, path in result["files"].items()}
         if not (doubt := result.get("doubt")):
             return Fetched(files)
         if self.refresh:
@@ -66,5 +67,10 @@ class Fetcher:
         return Fetched(files, (doubt,))
 
 
+def _in_cache(path: str) -> Path:
+    """A GGUF header is kept beside the Hub's cache, whose own folder need not exist."""
+    return Path(os.path.normpath(Path(constants.HF_HUB_CACHE, path)))
+
+
 def _all_exist(result: Any) -> bool:
-    return all(Path(constants.HF_HUB_CACHE, path).exists() for path in result["files"].values())
+    return all(_in_cache(path).exists() for path in result["files"].values())
