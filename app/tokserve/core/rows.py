@@ -27,7 +27,7 @@ def bounds_of(lengths: Sequence[int] | Indices) -> Indices:
     return bounds
 
 
-def ranges(starts: Indices, lengths: Indices) -> Indices | slice:
+def ranges(starts: Indices, lengths: NDArray[Any]) -> Indices | slice:
     """An index that selects `lengths[i]` items from each `starts[i]`."""
     if len(starts) == 1:
         start = starts.item()

@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tokserve.core.spellings import Spellings, TokenIds
+
 MAX_ID = 2**24 - 1
 """Tables are indexed by id, so a stray huge id must not size them."""
 
@@ -33,14 +35,12 @@ class Vocabulary:
         self.added = tuple(added)
         self.roles = dict(roles)
         spellings = {**base, **{token.id: token.text for token in self.added}}
-        self.ids: dict[str, int] = {token: token_id for token_id, token in spellings.items()}
         self.base_size = len(base)
         self.total_size = len(spellings)
         self.id_space = max(spellings) + 1
 
-        self.tokens: NDArray[Any] = np.full(self.id_space, None, object)
-        """The spelling of each id, and None in the holes."""
-        self.tokens[list(spellings)] = list(spellings.values())
+        self.tokens = Spellings(spellings, self.id_space)
+        self.ids = TokenIds({token: token_id for token_id, token in spellings.items()}, self.tokens)
         self.known = self.mask(spellings)
         self._sizes = np.zeros(self.id_space, np.int32)
         self._sizes[list(spellings)] = [len(token.encode()) for token in spellings.values()]

@@ -1,9 +1,12 @@
 """Vocabularies whose tokens spell the text, so that decoding and offsets need only a table of each token's bytes."""
 
+from array import array
+from itertools import accumulate
+
 import numpy as np
 
 from tokserve.core.offsets import spans_from_sizes, text_origins
-from tokserve.core.rows import Ids, Rows, Spans
+from tokserve.core.rows import Ids, Rows, Spans, ranges
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.base import Reference
 
@@ -14,8 +17,10 @@ _SPELL = {byte: 256 + rank for rank, byte in enumerate(_HIDDEN)}
 # A character that spells no byte is sent beyond Latin-1, where encoding fails.
 _READ = {point: byte for byte, point in _SPELL.items()} | dict.fromkeys(_HIDDEN, 0xFFFD)
 
-# bytes.join takes 80 bytes of scratch space an item, and holds the GIL.
-_JOIN_BLOCK = 2**16
+# Gathering takes 16 bytes of scratch space for each byte of text.
+_JOIN_BLOCK = 2**13
+_FEW = 48
+"""Up to this many ids, a loop is quicker than NumPy."""
 
 
 def spell(data: bytes) -> str:
@@ -39,7 +44,10 @@ class ByteTable:
 
         pieces = [b"" if token is None else piece(index, token) for index, token in enumerate(vocabulary.tokens)]
         self._sizes = np.fromiter(map(len, pieces), np.int32, len(pieces))
-        self._pieces = np.array(pieces, object)
+        self._bounds = array("q", accumulate(map(len, pieces), initial=0))
+        self._starts = np.frombuffer(self._bounds, np.int64)
+        self._data = b"".join(pieces)
+        self._bytes = np.frombuffer(self._data, np.uint8)
 
     def decode(self, ids: Ids) -> str:
         return self._join(ids).decode(errors="replace")
@@ -54,5 +62,10 @@ class ByteTable:
         return spans
 
     def _join(self, ids: Ids) -> bytes:
+        if len(ids) <= _FEW:
+            data, bounds = self._data, self._bounds
+            return b"".join([data[bounds[token_id] : bounds[token_id + 1]] for token_id in ids.tolist()])
         blocks = (ids[start : start + _JOIN_BLOCK] for start in range(0, len(ids), _JOIN_BLOCK))
-        return b"".join([b"".join(self._pieces.take(block).tolist()) for block in blocks])
+        return b"".join(
+            [self._bytes[ranges(self._starts.take(block), self._sizes.take(block))].tobytes() for block in blocks]
+        )

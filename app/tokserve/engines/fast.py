@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 import fastokens
 import numpy as np
+import orjson
 
 from tokserve.core.offsets import utf8_size
 from tokserve.core.rows import Ids, Rows, as_ids
@@ -148,8 +149,8 @@ class Nanotoken:
 
 def for_bpe(pipeline: str, matched: Sequence[AddedToken], *, byte_level: bool) -> Recipe:
     """`pipeline` is a tokenizer.json that has no added tokens and no post-processor."""
-    document = _document(pipeline, matched)
-    return Recipe(partial(_from_document, document, byte_level), _FIXED_MEMORY + 40 * len(document))
+    document = _document(_with_joined_merges(pipeline), matched)
+    return Recipe(partial(_from_document, document, byte_level), _FIXED_MEMORY + 36 * len(document))
 
 
 def for_wordpiece(pipeline: str, matched: Sequence[AddedToken]) -> Recipe:
@@ -204,6 +205,15 @@ def _from_ranks(
         # Here every added token counts as special, so ordinary ones need an instance that knows only them.
         literal = build(ordinary) if (ordinary := _ordinary(matched)) else parsing
     return Fastokens(parsing, literal, public_ids=public_ids, forms=forms)
+
+
+def _with_joined_merges(pipeline: str) -> str:
+    """Each merge as "a b" in place of ["a", "b"]. The library holds the GIL while it parses, for half as long then."""
+    head, key, merges = pipeline.rpartition('"merges":[[')
+    if not key or " " in merges:
+        return pipeline
+    pairs = orjson.loads("[[" + merges.removesuffix("}}"))
+    return f'{head}"merges":{orjson.dumps(list(map(" ".join, pairs))).decode()}}}}}'
 
 
 def _document(pipeline: str, tokens: Sequence[AddedToken]) -> str:

@@ -54,10 +54,6 @@ class RemoteReference(Pipeline):
         self._identity = packed.identity
         self._child = Child(partial(_unpack, packed.data, packed.identity), starting)
         self._decoder = packed.stages.decoder
-        self._tokens = vocabulary.tokens
-        if any(vocabulary.tokens[token_id] != text for token_id, text in packed.printed.items()):
-            self._tokens = vocabulary.tokens.copy()
-            self._tokens[list(packed.printed)] = list(packed.printed.values())
 
     def encode(self, texts: list[str], parse_special: bool) -> Rows:
         rows: Rows = self._call("encode", texts, parse_special)
@@ -91,7 +87,7 @@ class RemoteReference(Pipeline):
         return None
 
     def _decode_here(self, ids: Ids) -> str:
-        tokens = self._tokens.take(ids).tolist()
+        tokens = list(map(self.printed.get, ids.tolist(), self._vocabulary.tokens.take(ids)))
         return str(self._decoder.decode(tokens)) if self._decoder else " ".join(tokens)
 
     def _call(self, method: str, *arguments: Any) -> Any:

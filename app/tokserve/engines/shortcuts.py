@@ -116,10 +116,8 @@ def _fast_engine(
         usable = [row for row, text in enumerate(texts) if not needs_reference(text, fast, reference)]
         for mode, (rows, _) in expected.located.items():
             wanted = rows.split()
-            # The second time, the answers come from the cache.
-            in_batch = fast.encode([texts[row] for row in usable], mode).split()
-            for row, ids in zip(usable, in_batch, strict=True):
-                if not ids.tolist() == wanted[row].tolist() == fast.encode([texts[row]], mode).values.tolist():
+            for row in usable * 2:  # the second time, the answers come from the cache
+                if not np.array_equal(fast.encode([texts[row]], mode).values, wanted[row]):
                     note = f"{fast.name} gave other ids than the reference for the probe {quote(texts[row])}."
                     return Shortcuts(note=note, rejected=True)
         return Shortcuts(fast, note=None)

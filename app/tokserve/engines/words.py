@@ -169,11 +169,14 @@ def _word_end(normalize: Callable[[str], str], matched: Sequence[AddedToken]) ->
     unsafe = {end for text in spellings for end in re.findall(r"(?s).(?=[\s▁]|\Z)", text)} | {"▁"}
 
     def is_safe(character: str) -> bool:
-        if character in unsafe or unicodedata.category(character)[0] in "CZ":
+        if character in unsafe or unicodedata.category(character)[0] in "CMZ":
             return False
-        # A mark may vanish, or be replaced together with the character before it.
-        ends = [normalize(f"a{before}{character} a")[-3:] for before in ("", "\xa0")]
-        return all(end[1:] == " a" and not end[0].isspace() and end[0] not in unsafe for end in ends)
+        # It may vanish or become a space, alone or together with the character before or after it.
+        for before in ("a", "a\xa0"):
+            normalized = normalize(f"{before}{character}0")
+            if normalized == normalize(f"{before}0") or normalized[-2:-1].isspace() or normalized[-2:-1] in unsafe:
+                return False
+        return normalize(f"a{character} a").endswith(" a")
 
     safe = "".join(re.escape(c) for c in map(chr, _ALPHABETS) if is_safe(c))
     wide = _IDEOGRAPHS_AND_HANGUL if all(map(is_safe, "語한")) and all(c < "\u3100" for c in unsafe) else ""

@@ -1,0 +1,101 @@
+"""A large vocabulary, whose reference a server keeps in a child process."""
+
+import contextlib
+import os
+import shutil
+import signal
+import threading
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+import tokenizers
+
+from tests.support import packages
+from tests.support.library import Library, write_config
+from tests.support.server import Server, wait_until
+from tests.support.texts import MULTILINGUAL, english
+from tokserve.engines import child
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextlib.contextmanager
+def probed(server):
+    """Gives a list of how long each probe waited: in the server's CPU time if less, which a busy machine leaves alone."""
+    waits, done = [], threading.Event()
+
+    def probe():
+        with httpx.Client(base_url=server.url, timeout=60, trust_env=False) as client:
+            while not done.wait(0.02):
+                started, spent = time.monotonic(), cpu_seconds(server.process.pid)
+                client.get("/health")
+                waits.append(min(time.monotonic() - started, cpu_seconds(server.process.pid) - spent))
+
+    (thread := threading.Thread(target=probe)).start()
+    try:
+        yield waits
+    finally:
+        done.set()
+        thread.join()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["qwen3", "gemma3"])
+def test_it_loads_and_answers_exactly_without_stalling_the_server(tmp_path, name):
+    folder = shutil.copytree(packages.vocabulary(name), tmp_path / "files")
+    oracle = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    config = write_config(tmp_path, {"it": {"source": {"type": "pretrained", "name": "./files"}}})
+    fingerprint = Library(config).describe()["fingerprint"]
+    with Server("--config", config, "--load-timeout", 300) as server, probed(server) as waits:
+        details = server.get("/tokenizers/it")
+        assert (details["engine"], details["fingerprint"]) == ("fastokens", fingerprint)
+        shutil.rmtree(folder)
+
+        rows = [row.ids for row in oracle.encode_batch(MULTILINGUAL, add_special_tokens=False)]
+        assert server.post("/batch", texts=MULTILINGUAL, add_special_tokens=False)["input_ids"] == rows
+        rows += [row[1::2] for row in rows]
+        assert server.post("/batch", ids=rows)["texts"] == oracle.decode_batch(rows, skip_special_tokens=False)
+        assert server.post("/encode", text=MULTILINGUAL[0], return_offsets_mapping=True)["offset_mapping"]
+        assert len(server.pids()) == 1
+
+        for text in ("a'ſ'se", "cafe\u0301 ▁x"):
+            answer = server.post("/encode", text=text, add_special_tokens=False, return_offsets_mapping=True)
+            expected = oracle.encode(text, add_special_tokens=False)
+            assert answer["input_ids"] == expected.ids
+            assert answer["offset_mapping"] == [list(span) for span in expected.offsets]
+        os.kill(server.pids()[1], signal.SIGKILL)
+        assert server.ids("it", "a'ſ'se", add_special_tokens=False) == oracle.encode("a'ſ'se", None, False, False).ids
+    assert max(waits) < 0.5
+
+
+@pytest.mark.slow
+def test_the_memory_of_a_server_with_qwen3():
+    one_core = {"RAYON_NUM_THREADS": 1, "FASTOKENS_BPE_THREADS": 1, "TOKSERVE_MAX_RUNNING": 1}
+    with Server(packages.vocabulary("qwen3"), env=one_core) as server:
+        for number in range(100):
+            server.post("/count", messages=[{"role": "user", "content": f"{number} {english()[:256_000]}"}])
+        assert server.memory_mb() < 270
+
+
+def test_the_first_request_after_ready_does_no_first_use_work():
+    with Server("o200k_base") as server:
+        before = cpu_seconds(server.process.pid)
+        server.ids("o200k_base", "Hello world")
+        server.post("/encode", text="Hello wörld", return_offsets_mapping=True)
+        server.text("o200k_base", [13225])
+        assert cpu_seconds(server.process.pid) - before < 0.08
+
+
+def test_a_child_ends_when_idle_and_starts_again(monkeypatch):
+    monkeypatch.setattr(child, "IDLE_SECONDS", 0.2)
+    with contextlib.closing(child.Child(os.getpid)) as process:
+        first = process.call("__int__")
+        wait_until(lambda: not Path(f"/proc/{first}").exists())
+        assert process.call("__int__") not in (first, os.getpid())
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            process.call("__floordiv__", 0)
