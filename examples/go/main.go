@@ -36,8 +36,8 @@ func main() {
 	api := client.EncodeAndDecodeAPI
 	ctx := context.WithValue(context.Background(), tokserve.ContextAccessToken, os.Getenv("TOKSERVE_API_KEY"))
 
-	text := "Un café noir"
-	encode := tokserve.NewEncodeRequest(text)
+	text, second := "Un café noir", "Hi"
+	encode := tokserve.NewEncodeRequest(tokserve.Text{String: &text}) // a text may also be a list of words
 	encode.SetTokenizer("gpt2")
 	encode.SetReturnOffsetsMapping(true)
 	encode.SetOffsetUnit("byte") // as Go indexes strings
@@ -54,12 +54,12 @@ func main() {
 	fmt.Println("text:", must(api.Decode(ctx).DecodeRequest(*decode).Execute()).Text)
 
 	// A route with several forms answers a struct with a field for each.
-	batch := tokserve.BatchRequest{Texts: []string{text, "Hi"}}
+	batch := tokserve.BatchRequest{Texts: []tokserve.BatchRequestTextsInner{{String: &text}, {String: &second}}}
 	batch.SetTokenizer("gpt2")
 	rows := must(api.Batch(ctx).BatchRequest(batch).Execute()).BatchEncodeAnswer.InputIds
 	fmt.Println("rows:", spaced(rows[0])+"|"+spaced(rows[1]))
 
-	count := tokserve.CountRequest{Texts: []string{text, "Hi"}}
+	count := tokserve.CountRequest{Texts: []string{text, second}}
 	count.SetTokenizer("gpt2")
 	fmt.Println("counts:", spaced(must(client.JobsAPI.Count(ctx).CountRequest(count).Execute()).BatchCountAnswer.Count))
 

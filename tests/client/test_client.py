@@ -295,6 +295,16 @@ def test_a_split_batch_of_conversations_equals_a_single_request(splitting_client
         }
 
 
+def test_a_split_batch_of_words_equals_a_single_request(splitting_client, roomy):
+    rows = [text.split() for text in TEXTS]
+    given = {"is_split_into_words": True, "return_word_ids": True, "padding": True}
+    expected = roomy.post("/batch", texts=rows, **given)
+    assert splitting_client.encode_batch(map(tuple, rows), **given) == expected
+    word_ids = [[-1 if word is None else word for word in row] for row in expected["word_ids"]]
+    assert splitting_client.encode_arrays(rows, **given)["word_ids"].tolist() == word_ids
+    assert splitting_client.encode(["one", "two"], **given)["word_ids"] == [None, 0, 1, None]
+
+
 def test_a_split_batch_of_chunks_equals_single_calls(splitting_client, roomy):
     given = {"max_tokens": 6, "overlap": 1, "format": "markdown", "return_input_ids": True}
     texts = [f"# {number}\n\n{text}" for number, text in enumerate(TEXTS[:-1])]

@@ -77,6 +77,9 @@ class EncodeOptions(TypedDict, total=False):
     return_token_type_ids: bool | None
     return_special_tokens_mask: bool | None
     return_offsets_mapping: bool | None
+    return_word_ids: bool | None
+    return_sequence_ids: bool | None
+    is_split_into_words: bool | None
 
 
 class DecodeOptions(TypedDict, total=False):
@@ -138,6 +141,8 @@ class ChatBatchOptions(TypedDict, total=False):
     return_token_type_ids: bool | None
     return_special_tokens_mask: bool | None
     return_offsets_mapping: bool | None
+    return_word_ids: bool | None
+    return_sequence_ids: bool | None
     tools: Sequence[Mapping[str, Any]] | None
     documents: Sequence[Mapping[str, Any]] | None
     add_generation_prompt: bool | None
@@ -176,6 +181,8 @@ class Encoding(TypedDict):
     token_type_ids: NotRequired[list[int]]
     special_tokens_mask: NotRequired[list[int]]
     offset_mapping: NotRequired[list[list[int]]]
+    word_ids: NotRequired[list[int | None]]
+    sequence_ids: NotRequired[list[int | None]]
 
 
 class BatchEncoding(TypedDict):
@@ -189,6 +196,8 @@ class BatchEncoding(TypedDict):
     token_type_ids: NotRequired[list[list[int]]]
     special_tokens_mask: NotRequired[list[list[int]]]
     offset_mapping: NotRequired[list[list[list[int]]]]
+    word_ids: NotRequired[list[list[int | None]]]
+    sequence_ids: NotRequired[list[list[int | None]]]
     overflow_to_sample_mapping: NotRequired[list[int]]
 
 
@@ -309,6 +318,7 @@ class TokenizerDetails(TypedDict):
     defaults: dict[str, Any]
     chat_format: Literal["harmony", "jinja", "mistral", "openai"] | None
     chat_templates: list[str]
+    assistant_mask_templates: list[str]
     engine: str
     engine_note: str | None
     fingerprint: str
