@@ -1,9 +1,12 @@
 """Mistral's chats equal those of mistral-common."""
 
+import base64
+import json
 import sys
 
 import pytest
 from mistral_common.protocol.instruct.request import ChatCompletionRequest
+from mistral_common.tokens.tokenizers.base import SpecialTokens
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
 import tokserve
@@ -79,6 +82,34 @@ def test_what_openai_sends_and_this_version_lacks(v7):
     messages = [HI, called(long_id, reasoning_content="Hm."), result(long_id, {"a": 1})]
     assert v7.chat(messages, reasoning_effort="low")["input_ids"] == plain
     assert v7.chat([HI, called(long_id), result(long_id, '{"a": 1}')], prepare="vllm")["input_ids"] == plain
+
+
+def newer_tekken(folder, version):
+    """No file of the later versions is packaged, so this one has the 256 bytes for a vocabulary."""
+    special = [{"rank": rank, "token_str": token.value, "is_control": True} for rank, token in enumerate(SpecialTokens)]
+    vocab = [{"rank": n, "token_bytes": base64.b64encode(bytes([n])).decode(), "token_str": None} for n in range(256)]
+    config = {"pattern": r"\s+|\S+", "version": version, "default_vocab_size": 356, "default_num_special_tokens": 100}
+    document = {"config": config, "vocab": vocab, "special_tokens": special}
+    if version == "v15":
+        document["model_settings_builder"] = {
+            "reasoning_effort": {"type": "enum", "values": ["none", "high"], "default": "none"},
+            "json_schema": {"type": "json_schema", "accepts_none": True, "default": None},
+        }
+    (path := folder / "tekken.json").write_text(json.dumps(document))
+    return path
+
+
+@pytest.mark.parametrize("version", ["v11", "v13", "v15"])
+def test_later_versions(tmp_path, version):
+    path = newer_tekken(tmp_path, version)
+    tokenizer, library = tokserve.load(str(path)), MistralTokenizer.from_file(path)
+    chats = list(CHATS.values())
+    if version != "v11":
+        chats.append({"messages": [HI, called("call_0123456789", reasoning="Hm."), result("call_0123456789", "a")]})
+    if version == "v15":
+        chats.append({"messages": [HI], "reasoning_effort": "high"})
+    for chat in chats:
+        assert tokenizer.chat(**chat)["input_ids"] == expected(library, **chat), chat
 
 
 IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
