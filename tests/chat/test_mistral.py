@@ -93,7 +93,7 @@ def newer_tekken(folder, version):
     if version == "v15":
         document["model_settings_builder"] = {
             "reasoning_effort": {"type": "enum", "values": ["none", "high"], "default": "none"},
-            "json_schema": {"type": "json_schema", "accepts_none": True, "default": None},
+            "json_schema": {"type": "json_schema", "accepts_none": False},
         }
     (path := folder / "tekken.json").write_text(json.dumps(document))
     return path

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tokserve.chat.base import ChatOptions, ChatSource, Prompt, TextEncoder
-from tokserve.chat.conversation import Conversation
+from tokserve.chat.conversation import Conversation, invalid
 from tokserve.chat.harmony_library import EFFORTS, RANKS, Frames, load_encoding
 from tokserve.chat.typed import (
     SpecialTexts,
     TypedMessage,
     effort_of,
-    invalid,
     read_messages,
     read_tools,
     refuse_template_options,

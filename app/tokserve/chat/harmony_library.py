@@ -17,7 +17,8 @@ from pathlib import Path
 
 import openai_harmony as harmony
 
-from tokserve.chat.typed import Tool, invalid
+from tokserve.chat.conversation import invalid
+from tokserve.chat.typed import Tool
 from tokserve.core.rows import Ids, as_ids
 from tokserve.engines.openai import published
 

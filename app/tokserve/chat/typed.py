@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from tokserve.chat.base import ChatOptions
-from tokserve.chat.conversation import REASONING_KEYS, Conversation, Message, function_of
+from tokserve.chat.conversation import REASONING_KEYS, Conversation, Message, function_of, invalid
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.errors import Code, RequestError, quote
 
@@ -95,10 +95,6 @@ class SpecialTexts:
         if token := min(found, default=None):
             message = f"The text holds the special token {quote(token)}. Remove it, or set special_text to 'text'."
             raise RequestError(Code.SPECIAL_TEXT, message, conversation.place_of(token) or "messages")
-
-
-def invalid(param: str, problem: str) -> RequestError:
-    return RequestError(Code.INVALID_REQUEST, f"{param}: {problem}", param)
 
 
 def _message(message: Message, place: str, roles: tuple[str, ...], takes_images: bool) -> TypedMessage:

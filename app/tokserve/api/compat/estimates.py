@@ -6,11 +6,13 @@ from tokserve.api.compat.dialect import CompatRequest
 from tokserve.api.compat.work import as_rows, tokenizer_for
 from tokserve.api.operation import Estimate
 from tokserve.cost import Cost
+from tokserve.schemas.base import Schema
 from tokserve.service import estimates
 from tokserve.service.chat import conversation_cost
 from tokserve.service.context import Context
 
 _TOKEN_OBJECT = Cost(200, estimates.OBJECT.seconds)
+_TEXT_FIELDS = ("content", "text", "output")
 _RENDERED_PROMPT = Cost(8000, 5e-6)
 
 
@@ -43,12 +45,8 @@ def counting(field: str) -> Estimate:
     """For a chat that is translated first. A message may hold many blocks, each of which can become a message."""
 
     def estimate(request: CompatRequest, context: Context) -> Cost:
-        items = getattr(request, field)
-        items = items if isinstance(items, list) else [items]
-        blocks = [
-            block for item in items if isinstance(found := getattr(item, "content", None), list) for block in found
-        ]
-        return conversation_cost(tokenizer_for(request.model, context), items + blocks, context.body_size)
+        messages = [{"content": text} for text in _texts_in(getattr(request, field))]
+        return conversation_cost(tokenizer_for(request.model, context), messages, context.body_size)
 
     return estimate
 
@@ -81,6 +79,14 @@ def describing(request: None, context: Context) -> Cost:
 
 def listing(request: None, context: Context) -> Cost:
     return Cost() if context.chosen is None else describing(request, context)
+
+
+def _texts_in(value: Any) -> list[Any]:
+    """For each block of a request's field, its text if it has one."""
+    if isinstance(value, list):
+        return [text for item in value for text in _texts_in(item)]
+    inner = next(filter(None, map(vars(value).get, _TEXT_FIELDS)), None) if isinstance(value, Schema) else value
+    return _texts_in(inner) if isinstance(inner, list) else [inner]
 
 
 def _rows(request: CompatRequest, fields: tuple[str, ...]) -> int:

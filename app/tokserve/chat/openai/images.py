@@ -5,8 +5,8 @@ import math
 import struct
 from typing import Any
 
+from tokserve.chat.conversation import invalid
 from tokserve.chat.openai.rules import Patches, Rule, Tiles
-from tokserve.chat.typed import invalid
 
 _HEADER_CHARACTERS = 2**20
 _MOST_JPEG_SEGMENTS = 500
