@@ -7,15 +7,18 @@ import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import regex
 import tokenizers
+from numpy.typing import NDArray
 
-from tokserve.core.rows import Ids, Spans, as_ids
+from tokserve.core.rows import Ids, Rows, Spans, as_ids
 from tokserve.core.shaping.template import Template
 from tokserve.core.vocabulary import AddedToken, Vocabulary
+from tokserve.engines import words
 from tokserve.engines.base import Recipe
 from tokserve.engines.huggingface import HuggingFaceModel, HuggingFaceReference
 from tokserve.engines.plain import PlainReference
@@ -32,7 +35,7 @@ _WORD = regex.compile(rf"[{_ALONE}]|[^\p{{White_Space}}{_ALONE}]+")
 @dataclass(frozen=True)
 class Twin:
     build: Callable[[], tokenizers.Tokenizer | None]
-    unusual: re.Pattern[str] | None
+    unusual: re.Pattern[str] | None = None
 
     def fast_encoder(self, vocabulary: Vocabulary) -> Recipe | None:
         tokenizer = self.build()
@@ -51,43 +54,62 @@ class MergesModel(HuggingFaceModel):
 class _MergesReference(HuggingFaceReference):
     def __init__(self, source: tokenizers.Tokenizer, vocabulary: Vocabulary, twin: Twin) -> None:
         super().__init__(source, vocabulary)
-        self._twin, self.unusual = twin, twin.unusual
+        self._twin = twin
 
     def fast_encoder(self) -> Recipe | None:
         return self._twin.fast_encoder(self._vocabulary)
 
 
 class ScoresModel(SentencePieceModel):
-    """BPE by scores, which is SentencePiece's; or, with `unigram`, that model after SentencePiece's normalizer."""
+    """BPE by scores, which is SentencePiece's."""
 
-    def __init__(self, proto: bytes, normalizer: Any, twin: Twin, unigram: Any = None) -> None:
-        super().__init__(proto, normalizer)
-        self.twin = twin
-        self.unigram = unigram
+    twin: Twin | None = None
 
     def reference(self, vocabulary: Vocabulary) -> SentencePieceReference:
-        return (_UnigramReference if self.unigram else _ScoresReference)(self, vocabulary)
+        return _ScoresReference(self, vocabulary, self.twin) if self.twin else super().reference(vocabulary)
 
 
 class _ScoresReference(SentencePieceReference):
-    def __init__(self, model: ScoresModel, vocabulary: Vocabulary) -> None:
+    def __init__(self, model: ScoresModel, vocabulary: Vocabulary, twin: Twin) -> None:
         super().__init__(model, vocabulary)
-        self._twin, self.unusual = model.twin, model.twin.unusual
+        self._twin, self.unusual = twin, twin.unusual
 
     def fast_encoder(self) -> Recipe | None:
         return self._twin.fast_encoder(self._vocabulary)
 
 
-class _UnigramReference(_ScoresReference):
-    """Like llama.cpp, `tokenizers` adds up scores in double precision. SentencePiece would break ties otherwise."""
+class UnigramModel(SentencePieceModel):
+    """Normalized by SentencePiece, but cut by `tokenizers`, which like llama.cpp adds scores in double precision."""
 
+    unigram: Any
+    has_words: bool
+    """Whether no token and no step of the YAML's reaches across a space."""
+
+    def reference(self, vocabulary: Vocabulary) -> SentencePieceReference:
+        return _UnigramReference(self, vocabulary)
+
+
+class _UnigramReference(SentencePieceReference):
     name = "tokenizers"
     memory_per_byte = 800
     seconds_per_byte = 700e-9
 
-    def __init__(self, model: ScoresModel, vocabulary: Vocabulary) -> None:
+    def __init__(self, model: UnigramModel, vocabulary: Vocabulary) -> None:
         super().__init__(model, vocabulary)
         self._unigram = tokenizers.Tokenizer(model.unigram)
+        self.has_words = model.has_words
+
+    def word_ids(self, texts: list[str], parse_special: bool) -> NDArray[np.int32]:
+        alone = [token.id for token in self._matched if token.id != self._processor.unk_id()]
+        return _word_ids(self.encode(texts, parse_special), self._vocabulary, alone)
+
+    def fast_encoder(self) -> Recipe | None:
+        def normalize(text: str) -> str:
+            return str(self._processor.normalize(self._normalize(text))).replace("▁", " ").removeprefix(" ")
+
+        steps = {"normalizer": None, "pre_tokenizer": {"type": "Metaspace"}}
+        normalizer = SimpleNamespace(normalize_str=normalize)
+        return words.for_unigram(self, steps, normalizer, self._matched) if self.has_words else None
 
     def _encode_ordinary(self, text: str) -> Ids:
         return as_ids(self._unigram.encode_batch_fast([self._processor.normalize(text)])[0].ids)
@@ -123,6 +145,7 @@ class _WordPieceReference(PlainReference):
     byte_level = False
     memory_per_byte = 200
     seconds_per_byte = 2e-6
+    has_words = True
 
     def __init__(self, model: WordPieceModel, vocabulary: Vocabulary) -> None:
         digest = hashlib.sha256(repr((model.ids, model.unknown_id)).encode()).digest()
@@ -131,12 +154,16 @@ class _WordPieceReference(PlainReference):
         self._longest = max(map(len, model.ids))
         self.unusual = model.twin.unusual
 
+    def word_ids(self, texts: list[str], parse_special: bool) -> NDArray[np.int32]:
+        alone = [token.id for token in self._vocabulary.added]
+        return _word_ids(self.encode(texts, parse_special), self._vocabulary, alone)
+
     def decode(self, ids: Ids) -> str:
         tokens, special = self._vocabulary.tokens[ids].tolist(), self._vocabulary.special[ids].tolist()
-        words = (
+        parts = (
             f" {token}" if alone else token.replace("▁", " ") for token, alone in zip(tokens, special, strict=True)
         )
-        return "".join(words).removeprefix(" ")
+        return "".join(parts).removeprefix(" ")
 
     def token_bytes(self, token_id: int) -> None:
         return None
@@ -167,3 +194,15 @@ class _WordPieceReference(PlainReference):
             pieces.append((ids[marked[start:end]], origin + max(start - 1, 0), origin + end - 1))
             start = end
         return list(pieces)
+
+
+def _word_ids(rows: Rows, vocabulary: Vocabulary, alone: list[int]) -> NDArray[np.int32]:
+    """A word begins at a ▁, and each token of `alone` is one by itself."""
+    found = [np.empty(0, np.int32)]
+    for ids in rows:
+        is_alone = np.isin(ids, alone)
+        starts = is_alone | np.fromiter((token[0] == "▁" for token in vocabulary.tokens[ids]), bool, len(ids))
+        starts[1:] |= is_alone[:-1]
+        starts[:1] = False
+        found.append(starts.cumsum(dtype=np.int32))
+    return np.concatenate(found)

@@ -141,6 +141,7 @@ def test_a_folder_has_one_model_in_any_precision(tmp_path, model):
     assert "several models" in tokserve("count", "-t", tmp_path, "a").failed(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "fault"), [("hf://acme/m/m-Q4_0.gguf", None), ("acme/m", "no ranges")], ids=["file", "repository"]
 )

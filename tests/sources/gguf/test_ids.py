@@ -163,6 +163,7 @@ def test_of_equal_scores_the_left_pair_merges_first(tmp_path):
 def test_unigram(tmp_path, extra_configs):
     oracle = sentencepiece.SentencePieceProcessor(str(extra_configs / "unigram.model"))
     library = small(tmp_path, eos_token_id=oracle.eos_id(), **from_sentencepiece(extra_configs / "unigram.model", "t5"))
+    assert library.describe()["engine"] == "word-cache"
     for text in MULTILINGUAL[:14]:
         assert library.ids(text) == [*oracle.encode(text), oracle.eos_id()]
     text = "the  ﬁrst value"
@@ -178,5 +179,6 @@ def test_wordpiece(tmp_path, keys, first):
     assert library.encode("Café cafes!", return_tokens=True)["tokens"] == ["[CLS]", first, "▁cafe", "s", "▁!", "[SEP]"]
     assert library.ids("cafe" + "s" * 200) == [1, 3, *[4] * 200, 2]
     assert library.encode(" cafes", return_offsets_mapping=True)["offset_mapping"][1:3] == [[1, 5], [5, 6]]
+    assert library.encode("cafes! cafe", return_word_ids=True)["word_ids"] == [None, 0, 0, 1, 2, None]
     assert library.text([1, 3, 4, 2]) == "[CLS] cafes [SEP]"
     assert library.describe()["special_tokens"]["cls"]["id"] == 1

@@ -1,6 +1,5 @@
 """GGUF's `gpt2` and `gemma4`: BPE by a list of merges."""
 
-import re
 from typing import Any
 
 import tokenizers
@@ -12,9 +11,8 @@ from tokserve.sources.gguf.rules import Splitter, rules
 from tokserve.sources.gguf.tokens import PREFIX, Tokens
 from tokserve.sources.steps import normalizer
 
-# As makers write it, which lets the fast engine use a splitter of its own. It then also matches 'ſ.
+# As makers write it, which lets the fast engine use a splitter of its own. The two differ on 'ſ, which it avoids.
 _MAKERS_CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_LONG_S = re.compile("'ſ")
 
 
 def merges_model(tokens: Tokens, splitter: Splitter, config: SourceConfig) -> MergesModel:
@@ -34,7 +32,7 @@ def merges_model(tokens: Tokens, splitter: Splitter, config: SourceConfig) -> Me
     contraction = rules().parts["contraction"]
     if splitter.patterns[0].startswith(contraction) and not config.normalizer:
         patterns = [pattern.replace(contraction, _MAKERS_CONTRACTION) for pattern in splitter.patterns]
-        model.twin = Twin(lambda: tokenizer(patterns), _LONG_S)
+        model.twin = Twin(lambda: tokenizer(patterns))
     return model
 
 

@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import tokenizers
 from sentencepiece import sentencepiece_model_pb2
 from tokenizers import models, normalizers
 
-from tokserve.engines.llamacpp import ScoresModel, Twin
+from tokserve.engines.llamacpp import ScoresModel, Twin, UnigramModel
 from tokserve.sources.base import SourceConfig
 from tokserve.sources.gguf.tokens import PREFIX, Tokens, TokenType
 from tokserve.sources.steps import normalizer
+
+M = TypeVar("M", ScoresModel, UnigramModel)
 
 _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 _MOST_UNUSUAL = 300
@@ -22,7 +24,10 @@ def bpe_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
     if not all(byte in tokens.ids for byte in _BYTES):
         raise tokens.header.error("some bytes have no token, so some text could not be encoded. Convert it again.")
     # llama.cpp merges into every token alike.
-    types = [TokenType.CONTROL if kind in (TokenType.UNKNOWN, TokenType.CONTROL) else 1 for kind in tokens.types]
+    types = [
+        TokenType.CONTROL if kind in (TokenType.UNKNOWN, TokenType.CONTROL) else TokenType.NORMAL
+        for kind in tokens.types
+    ]
     for byte in _BYTES:
         types[tokens.ids[byte]] = TokenType.BYTE
     proto = _proto(tokens, types, "BPE", prefix=tokens.flag("add_space_prefix"))
@@ -34,10 +39,12 @@ def bpe_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
         for text, kind, own in zip(tokens.texts, types, tokens.types, strict=True)
         if kind == TokenType.NORMAL and (own != TokenType.USER_DEFINED or "▁" in text)
     ]
-    return _model(tokens, proto, normalizer(config), _bpe_twin(tokens, reachable, config))
+    model = _load(ScoresModel, tokens, proto, normalizer(config))
+    model.twin = _bpe_twin(tokens, reachable, config)
+    return model
 
 
-def unigram_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
+def unigram_model(tokens: Tokens, config: SourceConfig) -> UnigramModel:
     usable = (TokenType.NORMAL, TokenType.USER_DEFINED)
     types = [kind if kind in usable else TokenType.CONTROL for kind in tokens.types]
     squeeze = tokens.flag("remove_extra_whitespaces")
@@ -51,9 +58,11 @@ def unigram_model(tokens: Tokens, config: SourceConfig) -> ScoresModel:
         (text if kind in usable else f" {token_id}", score if kind == TokenType.NORMAL else 0.0)
         for token_id, (text, kind, score) in enumerate(zip(tokens.texts, types, tokens.scores(), strict=True))
     ]
-    unigram = models.Unigram(pieces, tokens.required_id("unk"), False)
     steps = normalizer(config, normalizers.NFC() if tokens.flag("normalizer.nfc") else None)
-    return _model(tokens, proto, steps, Twin(lambda: None, None), unigram)
+    model = _load(UnigramModel, tokens, proto, steps)
+    model.unigram = models.Unigram(pieces, tokens.required_id("unk"), False)
+    model.has_words = "▁" in tokens.ids and not config.normalizer and not any("▁" in text[1:] for text, _ in pieces)
+    return model
 
 
 def _proto(tokens: Tokens, types: list[Any], algorithm: str, *, prefix: bool) -> Any:
@@ -67,14 +76,14 @@ def _proto(tokens: Tokens, types: list[Any], algorithm: str, *, prefix: bool) ->
     return proto
 
 
-def _model(tokens: Tokens, proto: Any, steps: Any, twin: Twin, unigram: Any = None) -> ScoresModel:
+def _load(kind: type[M], tokens: Tokens, proto: Any, steps: Any) -> M:
     try:
-        return ScoresModel(proto.SerializeToString(), steps, twin, unigram)
+        return kind(proto.SerializeToString(), steps)
     except (RuntimeError, ValueError) as error:
         raise tokens.header.error(f"its vocabulary is not valid ({error!s:.200}). Convert the model again.") from None
 
 
-def _bpe_twin(tokens: Tokens, reachable: list[str], config: SourceConfig) -> Twin:
+def _bpe_twin(tokens: Tokens, reachable: list[str], config: SourceConfig) -> Twin | None:
     ids, scores = tokens.ids, tokens.scores()
 
     def cuts(token: str) -> list[tuple[str, str]]:
@@ -98,6 +107,6 @@ def _bpe_twin(tokens: Tokens, reachable: list[str], config: SourceConfig) -> Twi
     strays = set("".join(reachable)) - ids.keys() - {" "}
     unusual = sorted({*tied, *strays})
     if len(unusual) > _MOST_UNUSUAL or (unusual and config.normalizer):
-        return Twin(lambda: None, None)
+        return None
     pattern = "|".join(re.escape(text.lstrip("▁") or text).replace("▁", "[ ▁]") for text in unusual)
     return Twin(build, re.compile(pattern) if pattern else None)
