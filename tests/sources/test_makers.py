@@ -12,6 +12,7 @@ from unittest import mock
 
 import pytest
 import tiktoken
+import tiktoken.load
 import tokenizers
 from hypothesis import given
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer

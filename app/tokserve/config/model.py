@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import AfterValidator, Field, JsonValue
 
 from tokserve.core.options import SpecialText
-from tokserve.schemas.catalog import OptionDefaults
+from tokserve.schemas.catalog import Defaults
 from tokserve.schemas.options import Positive
 from tokserve.sources.base import Source, SourceConfig
 from tokserve.sources.keys import Section, Token
@@ -47,12 +47,6 @@ class DecoderConfig(Section):
     strip: bool = False
 
 
-class DefaultsConfig(OptionDefaults):
-    prepare: Literal["auto", "vllm", "sglang"] | None = None
-    chat_template_kwargs: dict[str, JsonValue] | None = None
-    add_generation_prompt: bool | None = None
-
-
 class CompatDefaultsConfig(Section):
     """For the chats of the /compat routes, where `defaults` does not apply."""
 
@@ -67,7 +61,7 @@ class TokenizerConfig(SourceConfig):
     whole_input_tokens: list[Token] = []
     force_last_token: Token | None = None
     decoder: DecoderConfig = DecoderConfig()
-    defaults: DefaultsConfig = DefaultsConfig()
+    defaults: Defaults = Defaults()
     compat_defaults: CompatDefaultsConfig = CompatDefaultsConfig()
     engine: Literal["auto", "reference"] = "auto"
     aliases: list[Name] = []

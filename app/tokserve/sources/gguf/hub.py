@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from huggingface_hub import constants, get_session, hf_hub_url
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from tokserve.sources.gguf.header import CHUNK_BYTES, parse_header
 from tokserve.sources.jobs import write_atomically
@@ -22,14 +22,11 @@ def fetch_header(repo: str, commit: str, name: str) -> Path:
 
 
 def _chunks(url: str) -> Generator[bytes, None, None]:
-    start = 0
+    start, patience = 0, constants.HF_HUB_DOWNLOAD_TIMEOUT
+    headers = build_hf_headers() | {"Accept-Encoding": "identity"}
     while True:
-        headers = build_hf_headers() | {
-            "Range": f"bytes={start}-{start + CHUNK_BYTES - 1}",
-            "Accept-Encoding": "identity",
-        }
-        options = {"headers": headers, "timeout": constants.HF_HUB_DOWNLOAD_TIMEOUT, "follow_redirects": True}
-        with get_session().stream("GET", url, **options) as response:
+        headers["Range"] = f"bytes={start}-{start + CHUNK_BYTES - 1}"
+        with get_session().stream("GET", url, headers=headers, timeout=patience, follow_redirects=True) as response:
             if response.status_code == 416:  # the file ends here
                 return
             hf_raise_for_status(response)

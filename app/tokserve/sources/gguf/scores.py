@@ -67,7 +67,7 @@ def unigram_model(tokens: Tokens, config: SourceConfig) -> UnigramModel:
 
 def _proto(tokens: Tokens, types: list[Any], algorithm: str, *, prefix: bool) -> Any:
     types[tokens.required_id("unk")] = TokenType.UNKNOWN
-    proto = sentencepiece_model_pb2.ModelProto()
+    proto = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
     proto.trainer_spec.model_type = algorithm
     proto.normalizer_spec.add_dummy_prefix = prefix
     proto.normalizer_spec.remove_extra_whitespaces = False

@@ -1,5 +1,6 @@
 """The gguf source."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -19,7 +20,11 @@ from tokserve.sources.keys import File, Regex
 
 _EXPORTED = "files/tokenizer.gguf"
 _TEMPLATE = "tokenizer.chat_template"
-_WITHOUT_PATTERNS = {"llama": bpe_model, "t5": unigram_model, "bert": wordpiece_model}
+_WITHOUT_PATTERNS: dict[str, Callable[[Tokens, SourceConfig], Model]] = {
+    "llama": bpe_model,
+    "t5": unigram_model,
+    "bert": wordpiece_model,
+}
 
 Patterns = Annotated[list[Regex], Field(min_length=1), BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
