@@ -7,7 +7,12 @@ from tests.support.server import refused
 
 @pytest.mark.parametrize(
     ("path", "kind"),
-    [("/", "text/html"), ("/docs", "text/html"), ("/static/playground.js", "text/javascript")],
+    [
+        ("/", "text/html"),
+        ("/docs", "text/html"),
+        ("/static/playground.js", "text/javascript"),
+        ("/static/swagger-ui.css", "text/css"),
+    ],
 )
 def test_a_page_has_a_strict_policy_and_is_revalidated(server, path, kind):
     response = server.http.get(path)

@@ -1,4 +1,4 @@
-"""Chromium against a live server. Every test also fails on a console error, or on a request that leaves the site."""
+"""Browsers against a live server. Every test also fails on a console error, or on a request that leaves the site."""
 
 from urllib.parse import urlencode
 
@@ -6,12 +6,21 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.library import write_config
+from tests.support.models import HUB_MODELS
 from tests.support.production import words, write_words
 from tests.support.programs import require
-from tests.support.server import ROOT, Server
+from tests.support.server import ROOT, Server, wait_until
 
 PREFIX = "/api/tokens"
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+AGENT_TEMPLATE = (
+    "{% if tools %}<|im_start|>tools {{ tools | tojson }}<|im_end|>{% endif %}"
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
+    "{% if message.role == 'assistant' %}{% generation %}{{ message.reasoning_content }}{{ message.content }}"
+    "{% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}{% endfor %}<|im_end|>{% endgeneration %}"
+    "{% else %}{{ message.content }}<|im_end|>{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 expect.set_options(timeout=60_000)  # a first request may wait for a download
 
@@ -19,8 +28,8 @@ expect.set_options(timeout=60_000)  # a first request may wait for a download
 class Tab:
     """A page of the site at `base`, with all that went wrong in it."""
 
-    def __init__(self, context, base):
-        self.page, self.base = context.new_page(), base
+    def __init__(self, context, base, downloads):
+        self.page, self.base, self._downloads = context.new_page(), base, downloads
         self.problems = []
         self.expects_refusals = False
         """Chromium logs an error for each answer that is not a success."""
@@ -52,39 +61,86 @@ class Tab:
         self.page.wait_for_function("button => button.textContent.startsWith('Copied')", arg=button)
         return self.page.evaluate("navigator.clipboard.readText()")
 
+    def saved(self, button):
+        """By watching the folder, as Firefox tells of no download that a page makes itself."""
+        before = set(self._downloads.iterdir())
+        self.page.get_by_role("button", name=button, exact=True).click()
+
+        def finished():
+            new = set(self._downloads.iterdir()) - before
+            return [path for path in new if path.suffix not in (".part", ".crdownload") and path.stat().st_size]
+
+        return wait_until(finished)[0].read_text(encoding="utf-8")
+
+    def choose(self, tokenizer):
+        self.settled().get_by_label("Tokenizer", exact=True).select_option(tokenizer)
+        return self.settled()
+
+    def visit(self, view):
+        self.page.get_by_role("tab", name=view).click()
+        return self.settled()
+
     def _on_console(self, message):
         if message.type == "error" and not (self.expects_refusals and "Failed to load resource" in message.text):
             self.problems.append(message.text)
 
     def _on_request(self, request):
-        if request.url != self.base and not request.url.startswith(f"{self.base}/"):
+        if request.url != self.base and not request.url.startswith((f"{self.base}/", "data:", "blob:")):
             self.problems.append(f"A request to {request.url}")
 
 
 @pytest.fixture(scope="package")
-def browser():
-    program = require("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+def playwright():
+    with sync_playwright() as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="package", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
+def browser(request, playwright, downloads):
+    if request.param == "firefox":
+        program = require("firefox-esr", "firefox")
+        # This channel drives an ordinary Firefox, by WebDriver BiDi.
+        options = {"channel": "moz-firefox", "firefox_user_prefs": {"dom.events.testing.asyncClipboard": True}}
+    else:
+        program = require("chromium", "chromium-browser", "google-chrome")
+        options = {"args": ["--disable-quic"]}
+    launched = getattr(playwright, request.param).launch(executable_path=program, downloads_path=downloads, **options)
+    yield launched
+    launched.close()
 
 
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
-    """The packaged tokenizers, one whose vocabulary is markup and one that cannot load, under a path prefix."""
+    """The packaged tokenizers, one for agents' chats, one of markup and one that cannot load, under a path prefix."""
     folder = write_words(tmp_path_factory.mktemp("site"))
-    markup = words(description=MARKUP, added_tokens=[{"text": MARKUP}])
-    write_config(folder, {"markup": markup, "broken": words(source={"type": "word_level", "vocab": "./gone.json"})})
+    declarations = {
+        "agent": {
+            "source": {"type": "pretrained", "name": HUB_MODELS["smollm2"]},
+            "chat_template": AGENT_TEMPLATE,
+            "added_tokens": [{"text": "<tool_call>"}],
+            "defaults": {"special_text": "text"},
+        },
+        "markup": words(description=MARKUP, added_tokens=[{"text": MARKUP}]),
+        "broken": words(source={"type": "word_level", "vocab": "./gone.json"}),
+    }
+    write_config(folder, declarations)
     with Server("--config", ROOT / "configs", "--config", folder, "--root-path", PREFIX) as running:
         yield running
 
 
 @pytest.fixture
-def new_tab(browser):
+def new_tab(browser, downloads):
     tabs = []
 
     def make(base, **options):
-        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options)
-        tabs.append(Tab(context, base))
+        clipboard = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else None
+        context = browser.new_context(permissions=clipboard, **options)
+        tabs.append(Tab(context, base, downloads))
         return tabs[-1]
 
     yield make

@@ -1,4 +1,4 @@
-"""What the views share: links, copied code, errors, keys, late answers and large texts. And the page at /docs."""
+"""What the views share: links, copied code, errors, keys, late answers and large texts."""
 
 import json
 import subprocess
@@ -45,7 +45,7 @@ def test_copied_code_runs(tab, language, program, flags):
         ({"tokenizer": "broken"}, "This tokenizer is unavailable"),
         ({"tokenizer": MARKUP}, "Choose one from the list"),
         ({"view": "decode", "ids": "999999"}, "999999"),
-        ({"tokenizer": "bert", "max_length": "1"}, "max_length"),
+        ({"view": "chunk", "tokenizer": "bert", "max_tokens": "1"}, "Tokens a chunk"),
     ],
 )
 def test_an_error_says_what_to_do_and_another_choice_clears_it(tab, state, words):
@@ -127,14 +127,31 @@ def test_it_works_in_another_sites_frame(browser, site, tmp_path):
         expect(frame.get_by_label("Text to copy")).to_have_value("[15496]")
 
 
-def test_the_reference_lists_every_operation_and_tries_one(tab, site):
-    page = tab.open()
-    page.get_by_role("link", name="API").click()
-    paths = site.get("/openapi.json")["paths"]
-    expect(page.locator(".operation")).to_have_count(sum(map(len, paths.values())))
-    page.get_by_role("navigation").get_by_role("link", name="/encode", exact=True).click()
-    card = page.locator("#post-encode")
-    expect(card).to_contain_text("pad_to_multiple_of")
-    card.get_by_label("Request body").fill('{"text": "Hello world"}')
-    card.get_by_role("button", name="Send").click()
-    expect(card.locator(".answer")).to_contain_text("[15496, 995]")
+def test_an_error_names_the_controls_and_leads_to_them(tab):
+    tab.expects_refusals = True
+    cases = [
+        ({"tokenizer": "bert", "max_length": "1"}, "Raise it, or untick Add special tokens."),
+        ({"max_length": "0"}, "Max length: It should be"),
+        ({"text": "a b c", "max_length": "1", "truncation": "only_second"}, "Use “First text only”."),
+        ({"max_length": "9", "truncation": "longest_first", "padding": "longest", "pad_to_multiple_of": "4"}, "Max"),
+        ({"text": "<|endoftext|>", "special_text": "error"}, "Read special text as"),
+        ({"view": "decode", "ids": "999999"}, "Ids outside the vocabulary to “Are left out”"),
+        ({"view": "chunk", "max_tokens": "4", "overlap": "9"}, "Lower Overlap, or raise Tokens a chunk."),
+    ]
+    for state, words in cases:
+        alert = tab.open(**state).get_by_role("alert")
+        expect(alert).to_contain_text(words)
+        assert "_" not in alert.inner_text()
+    alert.get_by_role("button", name="Overlap").first.click()
+    expect(tab.page.locator("#overlap")).to_be_focused()
+    expect(tab.page.locator("#overlap")).to_have_attribute("aria-invalid", "true")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("state", [{"text": AWKWARD + "\ufeff"}, {"view": "vocabulary"}])
+def test_copied_go_runs(tab, tmp_path, state):
+    tab.open(**state).get_by_role("button", name="Go", exact=True).click()
+    (tmp_path / "main.go").write_text(tab.copied("Copy the code") + "\n", encoding="utf-8")
+    run = subprocess.run([require("go"), "run", "main.go"], cwd=tmp_path, capture_output=True, check=True)
+    answer = json.loads(run.stdout)
+    assert answer["input_ids"] == reference_ids("gpt2", state["text"]) if "text" in state else answer["total"] == 50257

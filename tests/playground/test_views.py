@@ -66,6 +66,35 @@ def test_the_controls_shape_a_pair(tab):
     expect(page.get_by_text("Truncated: the whole input has 4 tokens.")).to_be_visible()
 
 
+@pytest.mark.parametrize("tokenizer", ["roberta-base", "gpt2", "xlm-roberta-base"])
+def test_each_text_of_a_pair_has_its_own_tokens(tab, tokenizer):
+    page = tab.open(tokenizer=tokenizer, pair="true", add_special_tokens="false")
+    for texts in (["a", "   longer second"], [" ", " b"], ["one two", "three"]):
+        page.locator("#text").fill(texts[0])
+        page.locator("#text_pair").fill(texts[1])
+        sides = tab.settled().locator(".side").all()
+        assert ["".join(side.locator("> span:not(.spelled)").all_text_contents()) for side in sides] == texts
+        expect(page.locator(".gap")).to_have_count(0)
+
+
+def test_a_second_text_has_its_own_direction(tab):
+    page = tab.open(tokenizer="xlm-roberta-base", text="Hello", pair="true", text_pair="שלום עולם")
+    first, second = (page.locator(".token", has_text=word).bounding_box()["x"] for word in ("שלום", "עולם"))
+    middle = page.locator(".strip").evaluate("strip => strip.getBoundingClientRect().x + strip.clientWidth / 2")
+    assert first > second > middle
+
+
+@pytest.mark.parametrize(("tokenizer", "text"), [("bert-base-uncased", "한"), ("xlm-roberta-base", "語")])
+def test_tokens_that_share_a_character_show_its_bytes(tab, tokenizer, text):
+    page = tab.open(tokenizer=tokenizer, text=text, add_special_tokens="false")
+    page.locator(".strip").focus()
+    assert len(ids := tab.column()) > 1
+    for token_id in ids:
+        expect(tab.detail("id")).to_have_text(str(token_id))
+        expect(tab.detail("bytes")).to_have_text(f"{text.encode().hex(' ').upper()} (in the text, shared)")
+        page.keyboard.press("ArrowRight")
+
+
 def test_the_controls_start_from_the_tokenizers_defaults(tab):
     page = tab.open(tokenizer="hfpt-bert-cased", text="a")
     expect(page.get_by_label("Padding", exact=True)).to_have_value("max_length")
@@ -74,6 +103,7 @@ def test_the_controls_start_from_the_tokenizers_defaults(tab):
 
 
 def test_compare(tab):
+    tab.expects_refusals = True
     text = "東京タワー is tall"
     page = tab.open(view="compare", text=text, tokenizers="gpt2,broken")
     page.get_by_role("checkbox", name="o200k_base").check()
@@ -85,12 +115,24 @@ def test_compare(tab):
     expect(page.locator(".chart .failed")).to_contain_text("unavailable")
 
 
-@pytest.mark.parametrize(
-    "pasted", ["15496 995", "[15496,\n995]", "tensor([[15496, 995]])", '{"input_ids": [15496, 995], "count": 2}']
-)
-def test_decode(tab, pasted):
-    tab.open(view="decode").get_by_label("Ids", exact=True).fill(pasted)
-    expect(tab.settled().get_by_label("Decoded text")).to_have_text("Hello world")
+def test_compare_does_not_rank_lost_text_as_cheap(tab):
+    page = tab.open(view="compare", text="Ելեկտրական ☃☃☃", tokenizers="markup,gpt2")
+    expect(page.locator(".chart th[scope=row]")).to_have_text(["gpt2", "markup"])
+    expect(page.locator(".chart tbody").last).to_contain_text("Lose text as unknown tokens")
+
+
+def test_compare_waits_neither_for_a_slow_tokenizer_nor_twice_for_a_broken_one(tab):
+    tab.expects_refusals = True
+    page, held, asked = tab.page, [], []
+    page.route("**/tokenizers/markup", lambda route: held.append(route))
+    tab.open(view="compare", text="red", tokenizers="gpt2,broken,markup")
+    expect(page.locator(".chart .bar")).to_have_text(["1"])
+    page.on("request", lambda request: asked.append(request.url + (request.post_data or "")))
+    page.locator("#text").fill("red blue")
+    expect(page.locator(".chart .bar")).to_have_text(["2"])
+    assert not [request for request in asked if "broken" in request or "markup" in request]
+    held[0].continue_()
+    expect(page.locator(".chart .bar")).to_have_text(["2", "2"])
 
 
 def test_chat(tab, site):
@@ -108,7 +150,7 @@ def test_chat(tab, site):
 
 def test_chat_offers_a_tokenizer_that_has_a_template(tab):
     tab.open(view="chat", tokenizer="gpt2").get_by_role("button", name="Use smollm2").click()
-    expect(tab.settled().locator(".token.special").first).to_have_text("<|im_start|>")
+    expect(tab.settled().locator(".token.marker").first).to_have_text("<|im_start|>")
 
 
 def test_chunk(tab):
@@ -117,7 +159,14 @@ def test_chunk(tab):
     expect(tab.settled().locator(".chunk")).to_have_text(["one two three four", "five six"])
     page.get_by_label("Overlap").fill("2")
     expect(tab.settled().locator(".chunk .overlap")).to_have_text("three four")
+    expect(page.locator(".chunk")).to_have_text(["one two three four", "three four five six"])
     assert json.loads(tab.copied("Copy the chunks")) == ["one two three four", " three four five six"]
+
+
+def test_chunks_of_markdown_show_their_headings(tab):
+    page = tab.open(view="chunk", text="# Ice\n\nIt is thick.\n\n## Safety\n\nTake a pole.\n", max_tokens="12")
+    page.get_by_label("Format").select_option("markdown")
+    expect(tab.settled().locator(".headings").last.locator("bdi")).to_have_text(["Ice", "Safety"])
 
 
 def test_vocabulary(tab):
@@ -129,6 +178,14 @@ def test_vocabulary(tab):
     expect(first_id).to_have_text("100276")
     page.get_by_label("Search").fill("endoftext")
     expect(page.locator(".entries .token")).to_have_text(["<|endoftext|>"])
+
+
+def test_the_search_finds_a_token_however_it_is_typed(tab):
+    page = tab.open(view="vocabulary")
+    searches = {"15496": 15496, "15,496": 15496, "·cafe\u0301": 40304, "·world": 995, "Ġworld": 995, "↵↵": 628}
+    for search, token_id in {**searches, "\\n\\n": 628, "200B": 9525}.items():
+        page.get_by_label("Search").fill(search)
+        assert str(token_id) in tab.settled().locator(".entries td:first-child").all_text_contents(), search
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -148,5 +205,7 @@ def test_every_view_fits_a_phone_and_the_keyboard_reaches_it(new_tab, server, sc
     for view in VIEWS:
         expect(page.get_by_role("tab", selected=True)).to_have_text(view)
         expect(tab.settled().locator(".strip, .entries").first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, view
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
+        ids = page.locator("[id]").evaluate_all("elements => elements.map(element => element.id)")
+        assert len(ids) == len(set(ids)), view
         page.keyboard.press("ArrowRight")

@@ -6,14 +6,15 @@
 //   request(context)            what to ask, or an element that says why there is nothing to ask
 //   result(answer, context)     what to show
 // The last two may be async. A view may also have:
+//   hidden()                    the names in its state that are not on show, and so stay out of links
 //   resetWithTokenizer          the state to go back to when another tokenizer is chosen
 //   preferredTokenizer(list)    the name to use until somebody chooses one
 //   usesAllTokenizers           true if it chooses among them itself
 
 import { ApiError, call } from "./lib/api.js";
-import { describe, listTokenizers } from "./lib/catalog.js";
+import { changedTokenizers, describe, firstChoice, forgetFailures, listTokenizers, named } from "./lib/catalog.js";
 import { byId, fill, h } from "./lib/dom.js";
-import { link, startState, state, update } from "./lib/state.js";
+import { link, startState, state, update, visit } from "./lib/state.js";
 import { copyButton } from "./parts/copy.js";
 import { askForKey } from "./parts/key.js";
 import { errorNotice } from "./parts/notice.js";
@@ -21,6 +22,7 @@ import { picker } from "./parts/picker.js";
 import { requestPanel } from "./parts/request.js";
 import { drawTabs } from "./parts/tabs.js";
 import { themeButton } from "./parts/theme.js";
+import { controlFor } from "./parts/wording.js";
 import { chat } from "./views/chat.js";
 import { chunk } from "./views/chunk.js";
 import { compare } from "./views/compare.js";
@@ -30,15 +32,18 @@ import { vocabulary } from "./views/vocabulary.js";
 
 const VIEWS = { encode, compare, decode, chat, chunk, vocabulary };
 const TYPING_DELAY_MS = 60;
+const CHECK_INTERVAL_MS = 1000;
 
 const viewName = () => (Object.hasOwn(VIEWS, state.view) ? state.view : "encode");
 const tokenizerPicker = picker(chooseTokenizer);
 const snippets = requestPanel();
 let tokenizers, optionsFor, running, timer;
+let lastCheck = 0;
 
 function chooseTokenizer(name) {
   const resets = Object.values(VIEWS).map((view) => view.resetWithTokenizer);
   optionsFor = null;
+  forgetFailures();
   update(Object.assign({ tokenizer: name }, ...resets));
 }
 
@@ -46,6 +51,7 @@ function onChange(redraw) {
   running?.abort(); // at once, so that a late answer is never shown
   clearTimeout(timer);
   byId("output").setAttribute("aria-busy", "true");
+  snippets.expire();
   if (redraw) drawView();
   timer = setTimeout(refresh, redraw ? 0 : TYPING_DELAY_MS);
 }
@@ -58,7 +64,7 @@ function drawView() {
   }
   byId("view").dataset.view = name;
   document.title = `${VIEWS[name].label} · tokserve playground`;
-  drawTabs(VIEWS, name, (view) => update({ view }, { redraw: true }));
+  drawTabs(VIEWS, name, visit);
   fill(byId("intro"), VIEWS[name].intro);
   fill(byId("inputs"), VIEWS[name].inputs(tokenizers ?? []));
   optionsFor = null;
@@ -66,7 +72,7 @@ function drawView() {
 
 async function refresh() {
   const { signal } = (running = new AbortController());
-  let content, request;
+  let content, request, culprit;
   try {
     const view = VIEWS[viewName()];
     const context = await prepare(view, signal);
@@ -81,12 +87,27 @@ async function refresh() {
     if (error.code === "unauthorized") askForKey(() => onChange(true));
     if (!optionsFor) fill(byId("options"));
     content = errorNotice(error, () => onChange(false));
+    culprit = controlFor(error.param);
+    lastCheck = 0;
   }
   if (signal.aborted) return;
   fill(byId("result"), content);
+  for (const control of document.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
+  culprit?.setAttribute("aria-invalid", "true");
   snippets.show(request);
   say(null);
   byId("output").setAttribute("aria-busy", "false");
+  followServer();
+}
+
+/** Starts again if the server now has other tokenizers. A failure is left for the next request to report. */
+async function followServer() {
+  if (!tokenizers || Date.now() - lastCheck < CHECK_INTERVAL_MS) return;
+  lastCheck = Date.now();
+  const changed = await changedTokenizers(tokenizers).catch(() => null);
+  if (!changed) return;
+  tokenizers = changed;
+  onChange(VIEWS[viewName()].usesAllTokenizers);
 }
 
 /** Finds and loads the view's tokenizer, and draws the controls that depend on it. */
@@ -94,6 +115,7 @@ async function prepare(view, signal) {
   if (!tokenizers) {
     say("Connecting…");
     tokenizers = await listTokenizers(signal);
+    lastCheck = Date.now();
     if (view.usesAllTokenizers) drawView();
   }
   const context = { tokenizers, signal, chooseTokenizer };
@@ -112,33 +134,32 @@ async function prepare(view, signal) {
 }
 
 async function tokenizerName(view) {
-  const asked = state.tokenizer;
-  if (asked) {
-    const owner =
-      tokenizers.find(({ name }) => name === asked) ?? tokenizers.find(({ aliases }) => aliases.includes(asked));
-    return owner?.name ?? asked;
-  }
-  const usable = tokenizers.filter((tokenizer) => tokenizer.state !== "failed");
-  const fallback = tokenizers.find((tokenizer) => tokenizer.default) ?? usable[0] ?? tokenizers[0];
-  return (await view.preferredTokenizer?.(tokenizers)) ?? fallback.name;
+  if (state.tokenizer) return named(tokenizers, state.tokenizer)?.name ?? state.tokenizer;
+  return (await view.preferredTokenizer?.(tokenizers)) ?? firstChoice(tokenizers).name;
 }
 
 function say(text) {
   fill(byId("status"), text && h("p.working", text));
 }
 
-function sharedLink() {
-  return link(["view", "tokenizer", ...Object.keys(VIEWS[viewName()].defaults)]);
+function namesOnShow() {
+  const view = VIEWS[viewName()];
+  const hidden = view.hidden?.() ?? [];
+  const own = Object.keys(view.defaults).filter((name) => !hidden.includes(name));
+  return view.usesAllTokenizers ? ["view", ...own] : ["view", "tokenizer", ...own];
 }
 
 startState(
   Object.assign({ view: "encode", tokenizer: "" }, ...Object.values(VIEWS).map((view) => view.defaults)),
+  namesOnShow,
   onChange,
 );
+addEventListener("focus", followServer);
+byId("picker").addEventListener("focusin", followServer);
 fill(byId("picker"), tokenizerPicker.elements);
 fill(byId("request"), snippets.element);
-byId("tools").append(
+byId("toolbar").append(
   themeButton(),
-  copyButton("Copy link", sharedLink, { refusal: "Too long for a link", style: "primary" }),
+  copyButton("Copy link", link, { refusal: "Too long for a link", style: "primary" }),
 );
 onChange(true);

@@ -4,10 +4,12 @@ import { setting } from "./storage.js";
 
 export const apiKey = setting("sessionStorage", "key");
 
+/** A refusal in the service's own form. The page raises one too, for input that it cannot send. */
 export class ApiError extends Error {
-  constructor(code, message) {
+  constructor(code, message, param = null) {
     super(message);
     this.code = code;
+    this.param = param;
   }
 }
 
@@ -18,18 +20,30 @@ export function urlOf({ path, query = {} }) {
   return url.href;
 }
 
-/** The response, whatever its status. A `body` that is a string goes as it is. */
-export async function send(request, signal) {
-  const { body } = request;
-  const headers = {};
-  // Not Authorization, which a gateway in front may use for its own login. A header holds bytes, so UTF-8 by hand.
-  if (apiKey.get()) headers["X-API-Key"] = String.fromCharCode(...new TextEncoder().encode(apiKey.get()));
-  if (body !== undefined) headers["Content-Type"] = "application/json";
+/** Not Authorization, which a gateway in front may use for its own login. A header holds bytes, so UTF-8 by hand. */
+export const keyHeader = () =>
+  apiKey.get() ? { "X-API-Key": String.fromCharCode(...new TextEncoder().encode(apiKey.get())) } : {};
+
+/** The answer, or an ApiError. */
+export async function call(request, signal) {
+  const response = await send(request, signal);
+  const answer = await response.json().catch(() => null);
+  signal?.throwIfAborted();
+  if (response.ok && answer) return answer;
+  if (answer?.error?.message) throw new ApiError(answer.error.code, answer.error.message, answer.error.param);
+  throw new ApiError(
+    "unreachable",
+    `The answer, with status ${response.status}, is not tokserve's. Check the gateway.`,
+  );
+}
+
+async function send(request, signal) {
+  const post = request.body !== undefined;
   try {
     return await fetch(urlOf(request), {
-      method: body === undefined ? "GET" : "POST",
-      body: typeof body === "string" ? body : JSON.stringify(body),
-      headers,
+      method: post ? "POST" : "GET",
+      body: JSON.stringify(request.body),
+      headers: { ...keyHeader(), ...(post && { "Content-Type": "application/json" }) },
       signal,
     });
   } catch {
@@ -38,15 +52,6 @@ export async function send(request, signal) {
   }
 }
 
-/** The answer, or an ApiError. */
-export async function call(request, signal) {
-  const response = await send(request, signal);
-  const answer = await response.json().catch(() => null);
-  signal?.throwIfAborted();
-  if (response.ok && answer) return answer;
-  if (answer?.error?.message) throw new ApiError(answer.error.code, answer.error.message);
-  throw new ApiError(
-    "unreachable",
-    `The answer, with status ${response.status}, is not tokserve's. Check the gateway.`,
-  );
-}
+/** The promise's value, or undefined if it takes longer than this. */
+export const within = (milliseconds, promise) =>
+  Promise.race([promise, new Promise((resolve) => setTimeout(resolve, milliseconds))]);

@@ -17,17 +17,16 @@ export function h(selector, ...content) {
   return element;
 }
 
-/** Replaces an element's children. If one had the focus, its successor of the same id gets it. */
+/** Replaces an element's children. Their successors of the same id get their focus, and are scrolled as far. */
 export function fill(element, ...content) {
   const focused = element.contains(document.activeElement) && document.activeElement.id;
+  const scrolled = [...element.querySelectorAll("[id]")].map(({ id, scrollTop }) => [id, scrollTop]);
   element.replaceChildren(...flatten(content));
+  for (const [id, top] of scrolled) if (top) byId(id)?.scrollTo({ top });
   if (focused) byId(focused)?.focus({ preventScroll: true });
 }
 
 export const byId = (id) => document.getElementById(id);
-
-/** A sentence in which `backticks` mark code. */
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 const isGiven = (value) => value !== null && value !== undefined && value !== false;
 const flatten = (content) => content.flat(Infinity).filter(isGiven);

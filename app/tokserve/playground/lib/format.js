@@ -4,6 +4,8 @@ export const number = (value) => value.toLocaleString("en");
 
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+export const listed = (words) => new Intl.ListFormat("en-GB").format(words);
+
 export const utf8 = (text) => new TextEncoder().encode(text);
 
 export const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).toUpperCase().padStart(2, "0")).join(" ");

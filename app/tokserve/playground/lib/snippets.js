@@ -1,11 +1,12 @@
 // A request as code to paste. An API key is read from the environment, never written out.
 
 import { urlOf } from "./api.js";
+import { literal } from "./json.js";
 
 const KEY = "TOKSERVE_API_KEY";
 const LONGEST_ARGUMENT = 30_000; // Linux allows one argument 128 KB, and a character may take three bytes
 
-export const LANGUAGES = { curl, Python: python, JavaScript: javascript };
+export const LANGUAGES = { curl, Python: python, JavaScript: javascript, Go: go };
 
 function curl(request, needsKey) {
   const lines = [`curl ${shellWord(urlOf(request))}`];
@@ -15,12 +16,11 @@ function curl(request, needsKey) {
     lines.push("-H 'Content-Type: application/json'");
     lines.push(json.length > LONGEST_ARGUMENT ? `--data-binary @- <<'JSON'\n${json}\nJSON` : `-d ${shellWord(json)}`);
   }
-  if (request.download) lines.push(`-o ${shellWord(request.download)}`);
   return lines.join(" \\\n  ");
 }
 
 function python(request, needsKey) {
-  const { body, download } = request;
+  const { body } = request;
   const words = { true: "True", false: "False", null: "None" };
   return joinLines(
     needsKey && "import os\n",
@@ -31,12 +31,12 @@ function python(request, needsKey) {
     body !== undefined && `    json=${literal(body, "    ", "    ", words)},`,
     "    timeout=60,",
     ")",
-    download ? `open("${download}", "wb").write(response.content)` : "print(response.text)",
+    "print(response.text)",
   );
 }
 
 function javascript(request, needsKey) {
-  const { body, download } = request;
+  const { body } = request;
   const headers = [
     body !== undefined && '"Content-Type": "application/json"',
     needsKey && `Authorization: "Bearer " + process.env.${KEY}`,
@@ -47,31 +47,34 @@ function javascript(request, needsKey) {
     body !== undefined && `  body: JSON.stringify(${literal(body, "  ", "  ")}),`,
   );
   return joinLines(
-    download && 'import { writeFile } from "node:fs/promises";\n',
     `const response = await fetch(${JSON.stringify(urlOf(request))}${options && `, {\n${options}\n}`});`,
-    download ? `await writeFile("${download}", response.body);` : "console.log(await response.text());",
+    "console.log(await response.text());",
   );
 }
 
-/** Indented JSON in which a list of plain values stays on one line. `words` respells true, false and null. */
-export function literal(value, step = "  ", indent = "", words = {}) {
-  if (!isNested(value)) return (typeof value !== "string" && words[value]) || JSON.stringify(value);
-  const inner = (item) => literal(item, step, indent + step, words);
-  const block = (open, items, close) =>
-    items.length
-      ? `${open}\n${items.map((item) => indent + step + item).join(",\n")}\n${indent}${close}`
-      : open + close;
-  if (Array.isArray(value)) {
-    return value.some(isNested) ? block("[", value.map(inner), "]") : `[${value.map(inner).join(", ")}]`;
-  }
-  const fields = Object.entries(value).filter(([, item]) => item !== undefined);
-  return block(
-    "{",
-    fields.map(([name, item]) => `${JSON.stringify(name)}: ${inner(item)}`),
+function go(request, needsKey) {
+  const post = request.body !== undefined;
+  const packages = ["io", "log", "net/http", "os", post && "strings"].filter(Boolean);
+  // A raw string can hold neither a backtick nor a byte order mark, so JSON's escapes stand for them.
+  const json = post && literal(request.body, "\t", "\t").replaceAll("`", "\\u0060").replaceAll("\ufeff", "\\ufeff");
+  const url = JSON.stringify(urlOf(request));
+  const check = "\tif err != nil {\n\t\tlog.Fatal(err)\n\t}";
+  return joinLines(
+    "package main\n",
+    `import (\n${packages.map((name) => `\t"${name}"\n`).join("")})\n`,
+    "func main() {",
+    post && `\tbody := strings.NewReader(\`${json}\`)`,
+    `\trequest, err := http.NewRequest(${post ? `"POST", ${url}, body` : `"GET", ${url}, nil`})`,
+    check,
+    post && '\trequest.Header.Set("Content-Type", "application/json")',
+    needsKey && `\trequest.Header.Set("Authorization", "Bearer "+os.Getenv("${KEY}"))`,
+    "\tresponse, err := http.DefaultClient.Do(request)",
+    check,
+    "\tdefer response.Body.Close()",
+    "\tio.Copy(os.Stdout, response.Body)",
     "}",
   );
 }
 
-const isNested = (value) => typeof value === "object" && value !== null;
 const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const joinLines = (...lines) => lines.filter(Boolean).join("\n");

@@ -1,11 +1,30 @@
 // Labelled controls, each bound to one name in the state. An empty string there means "the default".
 
+import { ApiError } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { parseJson } from "../lib/json.js";
 import { state, update } from "../lib/state.js";
 
-/** A flag or a number in the state as a request's field: undefined, and so left out, when it is not set. */
+const SPECIAL_TEXT = { parse: "Special tokens", text: "Ordinary text", error: "An error" };
+
+/** A flag, a number or JSON in the state as a request's field: undefined, and so left out, when it is not set. */
 export const flag = (name) => (state[name] ? state[name] === "true" : undefined);
-export const amount = (name) => (state[name] ? Number(state[name]) : undefined);
+export function amount(name) {
+  if (!state[name]) return undefined;
+  if (!/^\d{1,12}$/.test(state[name])) throw unreadable(name, "Enter a whole number, or leave it empty.");
+  return Number(state[name]);
+}
+
+export function json(name) {
+  try {
+    return state[name].trim() ? parseJson(state[name]) : undefined;
+  } catch (error) {
+    throw unreadable(name, `This is not valid JSON. Finish it, or clear the field. ${error.message}`);
+  }
+}
+
+/** The error for a control whose content cannot be sent. */
+export const unreadable = (name, message) => new ApiError("unreadable", message, name);
 
 export function textArea(name, label, attributes = {}) {
   return field(label, h("textarea", { ...binding(name), dir: "auto", rows: 8, spellcheck: "false", ...attributes }));
@@ -28,13 +47,21 @@ export function select(name, label, choices, fallback, attributes = {}) {
   return field(label, h("select", { ...binding(name), value: null, ...attributes }, options));
 }
 
+export function specialTextSelect(fallback) {
+  const unset = !fallback && { "": "The default" };
+  return select("special_text", "Read special text as", { ...unset, ...SPECIAL_TEXT }, fallback ?? "");
+}
+
 export function checkbox(name, label, fallback, { redraw = false } = {}) {
   const onchange = (event) => update({ [name]: String(event.target.checked) }, { redraw });
   return h("label.check", h("input", { id: name, type: "checkbox", checked: flag(name) ?? fallback, onchange }), label);
 }
 
+/** A number field that holds no number has an empty value, which must not pass for the default. */
+export const typedIn = (control) => (control.validity.badInput ? "?" : control.value);
+
 function binding(name) {
-  return { id: name, value: state[name], oninput: (event) => update({ [name]: event.target.value }) };
+  return { id: name, value: state[name], oninput: (event) => update({ [name]: typedIn(event.target) }) };
 }
 
 function field(label, control) {

@@ -1,4 +1,4 @@
-// Buttons that copy.
+// Buttons that copy and save.
 
 import { h } from "../lib/dom.js";
 
@@ -16,6 +16,15 @@ export function copyButton(label, getText, { name, refusal, style = "quiet" } = 
     timer = setTimeout(() => (button.textContent = label), CONFIRMATION_MS);
   });
   return button;
+}
+
+export function saveButton(label, fileName, getText, { name } = {}) {
+  const onclick = () => {
+    const href = URL.createObjectURL(new Blob([getText()]));
+    h("a", { href, download: fileName }).click();
+    URL.revokeObjectURL(href);
+  };
+  return h("button.button.quiet", { type: "button", "aria-label": name, onclick }, label);
 }
 
 /** There is no clipboard on a plain HTTP page, nor in a frame that was not granted it. */

@@ -1,6 +1,8 @@
 // Saying what is wrong, and what to do about it.
 
-import { h, prose } from "../lib/dom.js";
+import { forgetFailures } from "../lib/catalog.js";
+import { h } from "../lib/dom.js";
+import { inPageWords } from "./wording.js";
 
 // By error code: a title, and what to do beyond what the server's message says.
 const ADVICE = {
@@ -11,6 +13,8 @@ const ADVICE = {
   overloaded: ["The server is busy"],
   too_large: ["That is too much for this server"],
   chat_template: ["The chat template refused"],
+  special_text: ["The text holds a special token"],
+  unreadable: ["That cannot be read"],
   internal_error: ["The server failed"],
 };
 const WORTH_RETRYING = ["tokenizer_unavailable", "unreachable", "overloaded", "not_ready", "request_timeout"];
@@ -21,13 +25,22 @@ export function notice(title, ...content) {
 
 export function errorNotice(error, retry) {
   const [title, advice] = ADVICE[error.code] ?? ["That did not work"];
-  const message = error.code === "unauthorized" ? "Enter a valid key in the field above." : error.message;
+  const message = error.code === "unauthorized" ? "Enter a valid key in the field above." : inPageWords(error);
   return h(
     "div.notice.error",
     { role: "alert" },
     h("strong", title),
-    h("p", prose(message)),
+    h("p", message),
     advice && h("p", advice),
-    WORTH_RETRYING.includes(error.code) && h("button.button", { type: "button", onclick: retry }, "Try again"),
+    retryButton(error, retry),
   );
+}
+
+/** Nothing, unless the same request may yet succeed. */
+export function retryButton(error, retry) {
+  const onclick = () => {
+    forgetFailures();
+    retry();
+  };
+  return WORTH_RETRYING.includes(error.code) && h("button.button", { type: "button", onclick }, "Try again");
 }

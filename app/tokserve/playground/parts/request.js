@@ -1,4 +1,4 @@
-// The request on show, as curl, Python or JavaScript.
+// The request on show, as code in several languages.
 
 import { apiKey } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
@@ -8,7 +8,7 @@ import { copyButton } from "./copy.js";
 
 const LONGEST_SHOWN = 3000;
 
-/** `show(request)` fills the panel; `show(null)` hides it. */
+/** `show(request)` fills the panel; `show(null)` hides it. After `expire()` it cannot be used until the next. */
 export function requestPanel() {
   let request = null;
   let language = "curl";
@@ -38,9 +38,10 @@ export function requestPanel() {
   function show(next) {
     request = next;
     element.hidden = !request;
+    element.inert = false;
     for (const choice of choices) choice.setAttribute("aria-pressed", choice.textContent === language);
-    if (request) fill(code, clip(snippet(), LONGEST_SHOWN));
+    fill(code, request && clip(snippet(), LONGEST_SHOWN));
   }
 
-  return { element, show };
+  return { element, show, expire: () => (element.inert = true) };
 }

@@ -1,8 +1,8 @@
 // The text box that Encode, Compare and Chunk share, and texts that show what tokenizers do.
 
-import { byId, h } from "../lib/dom.js";
-import { update } from "../lib/state.js";
+import { h } from "../lib/dom.js";
 import { textArea } from "./controls.js";
+import { replace, undoButton } from "./undo.js";
 
 export const SAMPLES = {
   Mixed:
@@ -28,19 +28,22 @@ export const SAMPLES = {
     "no\u00a0break zero\u200bwidth\n<|endoftext|> [SEP] </s>",
 };
 
-export function sharedText() {
-  const use = (text) => {
-    byId("text").value = text;
-    update({ text });
-  };
-  const button = ([name, text]) => h("button.button.quiet", { type: "button", onclick: () => use(text) }, name);
-  return [
-    textArea("text", "Text", { rows: 10, placeholder: "Type or paste some text" }),
-    h(
-      "div.row.samples",
-      { role: "group", "aria-label": "Samples" },
-      h("span.muted", "Try"),
-      Object.entries(SAMPLES).map(button),
-    ),
-  ];
+const TEXTS = Object.fromEntries(Object.entries(SAMPLES).map(([name, text]) => [name, { text }]));
+
+export function sharedText(samples = TEXTS) {
+  return [textArea("text", "Text", { rows: 10, placeholder: "Type or paste some text" }), sampleButtons(samples)];
+}
+
+/** `samples` maps each name to the state that it sets, or to a function that gives it. */
+export function sampleButtons(samples) {
+  const use = (sample) => replace(typeof sample === "function" ? sample() : sample);
+  const button = ([name, sample], index) =>
+    h("button.button.quiet", { type: "button", id: `sample-${index}`, onclick: () => use(sample) }, name);
+  return h(
+    "div.row.samples",
+    { role: "group", "aria-label": "Samples" },
+    h("span.muted", "Try"),
+    Object.entries(samples).map(button),
+    undoButton(),
+  );
 }

@@ -1,4 +1,4 @@
-// The figures above a result, and the pager below it.
+// The figures above a result, and the headings in it.
 
 import { h } from "../lib/dom.js";
 import { characters, number, utf8 } from "../lib/format.js";
@@ -12,33 +12,5 @@ export function figures(values) {
 
 export const sizeOf = (text) => ({ Characters: characters(text), Bytes: utf8(text).length });
 
-/** Null if everything fits on one page. With an `id`, its buttons keep the focus when it is drawn again. */
-export function pager({ id, noun, offset, size, total, onMove }) {
-  if (total <= size && !offset) return null;
-  const last = Math.max(0, Math.ceil(total / size) - 1) * size;
-  // Not `disabled`, which would drop the keyboard's focus on reaching an end.
-  const button = (name, sign, target) =>
-    h(
-      "button.button.quiet",
-      {
-        type: "button",
-        id: `${id}-${name.toLowerCase()}`,
-        "aria-label": `${name} page`,
-        "aria-disabled": String(target === offset),
-        onclick: () => target !== offset && onMove(target),
-      },
-      sign,
-    );
-  return h(
-    "div.row.pager",
-    h(
-      "span.muted",
-      `${noun} ${number(Math.min(offset + 1, total))}–${number(Math.min(offset + size, total))} of ${number(total)}`,
-    ),
-    h("span.spacer"),
-    button("First", "«", 0),
-    button("Previous", "‹", Math.min(last, Math.max(0, offset - size))),
-    button("Next", "›", offset + size < total ? offset + size : offset),
-    button("Last", "»", last),
-  );
-}
+/** A label, with buttons at the other end of its line. */
+export const heading = (label, ...buttons) => h("div.row", h("span.label", label), h("span.spacer"), buttons);

@@ -3,7 +3,8 @@
 import { fill, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { copyButton } from "../parts/copy.js";
-import { pager } from "../parts/summary.js";
+import { pages } from "../parts/pager.js";
+import { heading } from "../parts/summary.js";
 import { inspector } from "./inspector.js";
 import { piecesOf, readTokens } from "./pieces.js";
 import { visible } from "./visible.js";
@@ -12,6 +13,10 @@ export const HUES = 6;
 const LONGEST_UNBROKEN = 20;
 const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
 const LEGEND = {
+  marker: "the template's marker",
+  forged: "forged marker",
+  stopped: "forged marker, kept as text",
+  assistant: "in the assistant mask",
   special: "special",
   padding: "padding",
   unknown: "unknown",
@@ -19,45 +24,51 @@ const LEGEND = {
   gap: "in no token",
 };
 
-let boards = 0;
-
 /**
  * `answer` has the fields of `/encode`; without offsets, the tokens are drawn by their spelling.
  * `columns` names the fields to list below the text. Boards may share an inspector, given as `details`.
- * Only a page is ever drawn, however long the text is.
+ * Only a page is ever drawn, however long the text is. A board with the same `id` opens on the same page.
  */
-export function tokenBoard({ answer, texts = [], tokenizer, columns = ["input_ids"], pageSize = 1000, details }) {
-  const tokens = readTokens(answer, texts, tokenizer);
+export function tokenBoard({
+  id,
+  answer,
+  texts = [],
+  tokenizer,
+  tokens = readTokens(answer, texts, tokenizer),
+  columns = ["input_ids"],
+  pageSize = 1000,
+  details,
+}) {
   const { show, element: ownInspector } = details ? { show: details.show } : inspector();
-  const id = `board-${++boards}`;
   const strip = h("div.strip", {
+    id,
     tabindex: 0,
     role: "group",
     "aria-label": "Tokens. The arrow keys move between them.",
   });
-  const [legend, paging, lists] = [h("ul.legend"), h("div"), h("div.stack")];
+  const [legend, lists] = [h("ul.legend"), h("div.stack")];
   const drawn = new Map(); // a token's index → its piece, the piece's element, and its cells in the lists
   const indexAt = new WeakMap(); // an element → the index of the token at a pointer's position on it
   let [offset, current] = [0, null];
 
-  function draw(from) {
+  function draw(from, to) {
     [offset, current] = [from, null];
     drawn.clear();
-    const pieces = piecesOf(tokens, texts, from, from + pageSize);
+    const pieces = piecesOf(tokens, texts, from, to);
     let hue = 0;
-    fill(
-      strip,
-      pieces.map((piece) => drawPiece(piece, piece.tokens.length ? hue++ % HUES : null)),
-    );
+    const elements = pieces.map((piece) => drawPiece(piece, piece.tokens.length ? hue++ % HUES : null));
+    fill(strip, texts.length === 2 ? bySide(pieces, elements) : elements);
     strip.scrollTop = 0;
     const kinds = new Set(pieces.map(kindOf));
+    if (pieces.some(inAssistantMask)) kinds.add("assistant");
     fill(
       legend,
       Object.entries(LEGEND).map(([kind, text]) => kinds.has(kind) && h("li", h(`span.key-${kind}`), text)),
     );
-    fill(paging, pager({ id, noun: "Tokens", offset, size: pageSize, total: tokens.length, onMove: draw }));
     fill(lists, tokens.length > 0 && columns.map(drawColumn));
   }
+
+  const inAssistantMask = (piece) => piece.tokens.some(({ index }) => answer.assistant_masks?.[index]);
 
   function drawPiece(piece, hue) {
     const [kind, count] = [kindOf(piece), piece.tokens.length];
@@ -67,6 +78,7 @@ export function tokenBoard({ answer, texts = [], tokenizer, columns = ["input_id
     const content = piece.text ? visible(piece.text) : visible(first.spelling ?? String(first.id));
     const element = h(`span.token.${kind}`, { "data-hue": hue, "--parts": count > 1 && count }, content);
     if (!piece.text) element.classList.add("spelled");
+    if (inAssistantMask(piece)) element.classList.add("assistant");
     if (kind === "padding" && count > 1) element.append(` ×${number(count)}`);
     const backwards = RIGHT_TO_LEFT.test(piece.text);
     if (backwards) element.classList.add("joined");
@@ -93,12 +105,12 @@ export function tokenBoard({ answer, texts = [], tokenizer, columns = ["input_id
       return [cell, " "];
     });
     const copy = copyButton("Copy", () => `[${answer[name].join(", ")}]`, { name: `Copy ${name}` });
-    const list = h("div.cells", { "data-column": name, role: "group", "aria-label": name }, cells);
-    return h("div.column", h("div.row", h("code.label", name), h("span.spacer"), copy), list);
+    const list = h("div.cells", { id: `${id}-${name}`, "data-column": name, role: "group", "aria-label": name }, cells);
+    return h("div.column", heading(h("code", name), copy), list);
   }
 
   function activate(index) {
-    if (!drawn.has(index)) draw(index - (index % pageSize));
+    if (!drawn.has(index)) paging.showItem(index);
     const elementsOf = (place) => (place ? [place.element, ...place.cells] : []);
     for (const element of elementsOf(drawn.get(current))) element.classList.remove("active");
     const place = drawn.get((current = index));
@@ -106,6 +118,7 @@ export function tokenBoard({ answer, texts = [], tokenizer, columns = ["input_id
     place.element.style.setProperty("--part", place.part);
     show(tokens[index], place.piece, tokenizer);
     elementsOf(place).forEach(reveal);
+    return place.element;
   }
 
   function point(event) {
@@ -119,18 +132,26 @@ export function tokenBoard({ answer, texts = [], tokenizer, columns = ["input_id
     const target = { ArrowRight: at + 1, ArrowLeft: at - 1, Home: 0, End: tokens.length - 1 }[event.key];
     if (!tokens[target] || event.altKey || event.metaKey) return;
     event.preventDefault();
-    activate(target);
+    activate(target).scrollIntoView({ block: "nearest" });
   });
-  draw(0);
+  const paging = pages({ id, noun: "Tokens", size: pageSize, total: tokens.length, draw });
   return h(
     "div.board.stack",
     { onpointermove: point, onpointerdown: point },
     strip,
     legend,
-    paging,
+    paging.element,
     ownInspector,
     lists,
   );
+}
+
+/** Each text of a pair is a block, so that it has a direction of its own. */
+function bySide(pieces, elements) {
+  const found = pieces.findIndex(({ side }) => side === 1);
+  const second = found < 0 ? pieces.length : found;
+  const block = (label, content) => content.length > 0 && h("div.side", { "data-label": label }, content);
+  return [block("Text", elements.slice(0, second)), block("Second text", elements.slice(second))];
 }
 
 function kindOf({ tokens, text }) {

@@ -5,26 +5,26 @@ const graphemes = new Intl.Segmenter();
 const JOINS = /[\p{M}\p{Emoji_Modifier}\p{Regional_Indicator}\u200d\u1100-\u11ff\u{E0020}-\u{E007F}]/u;
 
 /**
- * An answer as tokens: `{ index, id, spelling, kind, side, start, end }`.
+ * An answer as tokens: `{ index, id, spelling, kind, side, start, end, text }`.
  * `side` is the token's text (0, or 1 for the pair); it is null for one that has no place in either.
  */
 export function readTokens(answer, texts, tokenizer) {
-  const sides = sidesOf(answer, texts);
   const unknown = tokenizer.special_tokens.unk?.id;
   return answer.input_ids.map((id, index) => {
-    const [spelling, side] = [answer.tokens[index], sides[index]];
+    const [spelling, side] = [answer.tokens[index], sideOf(answer, index)];
     const [start, end] = answer.offset_mapping?.[index] ?? [];
+    const text = side === null ? "" : texts[side].slice(start, end);
     let kind = "plain";
     if (answer.attention_mask?.[index] === 0) kind = "padding";
     else if (spelling === null) kind = "unknown";
     // The unk token may double as an end of text, which somebody can type.
-    else if (id === unknown && side !== null && texts[side].slice(start, end).trim() !== spelling) kind = "unknown";
-    else if (answer.special_tokens_mask?.[index] || tokenizer.specialIds.has(id)) kind = "special";
-    return { index, id, spelling, kind, side, start, end };
+    else if (id === unknown && side !== null && text.trim() !== spelling) kind = "unknown";
+    else if (answer.special_tokens_mask?.[index] || tokenizer.specials.has(id)) kind = "special";
+    return { index, id, spelling, kind, side, start, end, text };
   });
 }
 
-/** The tokens from `from` to `to` as `{ tokens, text }`. Text that no token covers is a piece with no tokens. */
+/** The tokens from `from` to `to` as `{ tokens, text, side }`. Text that no token covers is a piece with no tokens. */
 export function piecesOf(tokens, texts, from, to) {
   const pieces = [];
   const covered = texts.map(
@@ -32,7 +32,7 @@ export function piecesOf(tokens, texts, from, to) {
   );
   const lastOfSide = texts.map((_, side) => tokens.findLast((token) => token.side === side));
   const skipTo = (side, position) => {
-    if (position > covered[side]) pieces.push({ tokens: [], text: texts[side].slice(covered[side], position) });
+    if (position > covered[side]) pieces.push({ tokens: [], text: texts[side].slice(covered[side], position), side });
     covered[side] = Math.max(covered[side], position);
   };
 
@@ -42,16 +42,17 @@ export function piecesOf(tokens, texts, from, to) {
     const previous = open?.tokens.at(-1);
     if (side === null) {
       if (token.kind === "padding" && previous?.kind === "padding" && previous.id === token.id) open.tokens.push(token);
-      else pieces.push({ tokens: [token], text: "" });
+      else pieces.push({ tokens: [token], text: "", side });
       continue;
     }
     const text = texts[side];
+    if (side === 1 && !lastOfSide[0] && from === 0) skipTo(0, texts[0].length);
     if (previous?.side === side && (start < covered[side] || continues(open, text, covered[side], start))) {
       open.tokens.push(token);
       open.text += text.slice(covered[side], end);
     } else {
       skipTo(side, start);
-      pieces.push({ tokens: [token], text: text.slice(start, end) });
+      pieces.push({ tokens: [token], text: text.slice(start, end), side });
     }
     covered[side] = Math.max(covered[side], end);
     if (token === lastOfSide[side]) skipTo(side, text.length);
@@ -67,18 +68,7 @@ function continues(piece, text, covered, start) {
   return graphemes.segment(before + text.slice(start, start + 2)).containing(before.length)?.index < before.length;
 }
 
-/** Type ids alone do not tell a pair apart, as some models have only one. A separator or a step back does. */
-function sidesOf(answer, texts) {
-  const { offset_mapping: spans, special_tokens_mask: added, token_type_ids: types } = answer;
-  let [side, previous] = [0, null];
-  const sides = answer.input_ids.map((_, index) => {
-    if (!spans || added?.[index]) return null;
-    const restarts = previous !== null && (previous < index - 1 || spans[index][0] < spans[previous][0]);
-    if (texts.length === 2 && (restarts || types?.[index] > 0)) side = 1;
-    previous = index;
-    return side;
-  });
-  // A blank first text may have no tokens at all, and then the only run is the second text's.
-  const onlySecond = texts.length === 2 && side === 0 && (texts[0] === "" || (!texts[0].trim() && texts[1].trim()));
-  return onlySecond ? sides.map((found) => (found === null ? null : 1)) : sides;
+function sideOf({ offset_mapping, sequence_ids, special_tokens_mask }, index) {
+  if (!offset_mapping || special_tokens_mask?.[index]) return null;
+  return sequence_ids ? sequence_ids[index] : 0;
 }

@@ -1,140 +1,151 @@
-// Chat: messages, and the prompt that the model's template makes of them.
+// Chat: a conversation, and the prompt that the model's template makes of it.
 
-import { call } from "../lib/api.js";
-import { describe } from "../lib/catalog.js";
+import { conversationEditor, markDropped, readMessages } from "../chat/editor.js";
+import { pasteBox } from "../chat/paste.js";
+import { promptBoard, promptFields } from "../chat/prompt.js";
+import { samples, SIMPLE, WEATHER_TOOL } from "../chat/samples.js";
+import { windowReport } from "../chat/window.js";
+import { findChatTokenizer, writesChats } from "../lib/catalog.js";
 import { byId, h } from "../lib/dom.js";
+import { literal } from "../lib/json.js";
 import { state, update } from "../lib/state.js";
-import { checkbox, flag, textArea } from "../parts/controls.js";
-import { copyButton } from "../parts/copy.js";
+import {
+  amount,
+  checkbox,
+  flag,
+  input,
+  json,
+  numberInput,
+  select,
+  specialTextSelect,
+  textArea,
+} from "../parts/controls.js";
 import { notice } from "../parts/notice.js";
+import { sampleButtons } from "../parts/samples.js";
 import { figures, sizeOf } from "../parts/summary.js";
-import { BOARD_FIELDS, tokenBoard } from "../tokens/board.js";
 
-const ROLES = ["system", "user", "assistant", "tool"];
-const SAMPLE = [
-  { role: "system", content: "You answer in one sentence." },
-  { role: "user", content: "Why is the sea salty?" },
+const PREPARE = { auto: "To suit the template", vllm: "As vLLM does", sglang: "As SGLang does" };
+const RARE = [
+  "prepare",
+  "reasoning_effort",
+  "tool_choice",
+  "chat_template",
+  "continue_final_message",
+  "chat_template_kwargs",
+  "documents",
 ];
-const MOST_TRIED = 3;
 
-function readMessages() {
-  try {
-    return JSON.parse(state.messages).map(({ role, content }) => ({ role: String(role), content: String(content) }));
-  } catch {
-    return []; // a link that was cut short
-  }
-}
-
-function change(edit, focus) {
-  const messages = readMessages();
-  edit(messages);
-  update({ messages: JSON.stringify(messages) }, { redraw: Boolean(focus) });
-  if (focus) byId(focus).focus();
-}
-
-function messageEditor({ role, content }, index) {
-  const name = `Message ${index + 1}`;
-  const set = (field) => (event) => change((messages) => (messages[index][field] = event.target.value));
-  const remove = () => change((messages) => messages.splice(index, 1), "add-message");
-  const roles = [...new Set([...ROLES, role])].map((value) => h("option", { selected: value === role }, value));
-  return h(
-    "div.message",
-    h(
-      "div.row",
-      h("select", { "aria-label": `${name}: role`, onchange: set("role") }, roles),
-      h("span.spacer"),
-      h(
-        "button.button.quiet",
-        { type: "button", "aria-label": `Remove message ${index + 1}`, onclick: remove },
-        "Remove",
-      ),
-    ),
-    h("textarea", {
-      id: `message-${index}`,
-      "aria-label": name,
-      dir: "auto",
-      rows: 2,
-      value: content,
-      oninput: set("content"),
-    }),
-  );
-}
-
-function addMessage() {
-  const add = (messages) =>
-    messages.push({ role: messages.at(-1)?.role === "user" ? "assistant" : "user", content: "" });
-  change(add, `message-${readMessages().length}`);
-}
-
-/** Only loading a tokenizer tells whether it has a template, so just the likeliest few are tried. */
-async function findTemplate(tokenizers) {
-  const likely = ({ name, description, aliases }) => /chat|instruct/i.test([name, description, ...aliases].join(" "));
-  const usable = tokenizers.filter((tokenizer) => tokenizer.state !== "failed");
-  const candidates = [
-    ...usable.filter((tokenizer) => tokenizer.default),
-    ...usable.filter(likely).slice(0, MOST_TRIED),
-  ];
-  for (const { name } of [...candidates, ...usable.filter((tokenizer) => tokenizer.state === "loaded")]) {
-    if ((await describe(name).catch(() => null))?.chat_templates.length) return name;
-  }
-  return undefined;
-}
-
-function readTools() {
-  try {
-    return state.tools.trim() ? JSON.parse(state.tools) : undefined;
-  } catch {
-    return null;
-  }
-}
+let known = { tokenizers: [] }; // the last request's context: the inputs are drawn before there is one
 
 export const chat = {
   label: "Chat",
   intro: "See the prompt behind a chat.",
-  defaults: { messages: JSON.stringify(SAMPLE), add_generation_prompt: "true", tools: "" },
-  preferredTokenizer: findTemplate,
+  defaults: SIMPLE,
+  preferredTokenizer: findChatTokenizer,
 
   inputs: () => [
-    readMessages().map(messageEditor),
-    h("div", h("button.button", { type: "button", id: "add-message", onclick: addMessage }, "Add a message")),
+    pasteBox(() => known.tokenizers),
+    sampleButtons(samples(() => markerOf(known.tokenizer))),
+    conversationEditor(),
   ],
 
-  options: () => [
+  options: ({ defaults, model_max_length, chat_templates }) => [
+    h(
+      "div.fields",
+      specialTextSelect(defaults.special_text),
+      numberInput("window", "Window, in tokens", model_max_length ?? "none"),
+    ),
     checkbox("add_generation_prompt", "End with the start of the assistant's turn", true),
-    textArea("tools", "Tools, as a JSON list", { class: "mono", dir: "ltr", rows: 2, placeholder: "none" }),
+    jsonArea("tools", "Tools, as a JSON list", "none"),
+    h("div", h("button.button", { type: "button", onclick: addTool }, "Add a tool")),
+    h(
+      "details",
+      { open: RARE.some((name) => state[name]) },
+      h("summary.label", "More options"),
+      h(
+        "div.stack",
+        h(
+          "div.fields",
+          select("prepare", "Prepare messages", PREPARE, defaults.prepare),
+          select("chat_template", "Template", choicesOf([...chat_templates, state.chat_template]), ""),
+          input("reasoning_effort", "Reasoning effort", { placeholder: "unset" }),
+          input("tool_choice", "Tool choice", { placeholder: "auto" }),
+        ),
+        checkbox("continue_final_message", "Leave the last message open", false),
+        jsonArea("chat_template_kwargs", "Template variables", '{"enable_thinking": false}'),
+        jsonArea("documents", "Documents, as a JSON list", "none"),
+      ),
+    ),
   ],
 
-  async request({ tokenizer, tokenizers, chooseTokenizer }) {
-    if (!tokenizer.chat_templates.length) {
-      const other = await findTemplate(tokenizers);
-      return notice(
-        `${tokenizer.name} has no chat template`,
-        h("p", "Choose a chat model's tokenizer, or give this one a ", h("code", "chat_template"), " in its YAML."),
-        other && h("button.button", { type: "button", onclick: () => chooseTokenizer(other) }, `Use ${other}`),
-      );
-    }
-    const [messages, tools] = [readMessages(), readTools()];
+  async request(context) {
+    const { tokenizer } = (known = context);
+    markDropped([]);
+    const onlyCounts = tokenizer.chat_format === "openai";
+    if (!writesChats(tokenizer) && !onlyCounts) return suggestAnother(context);
+    const messages = readMessages();
     if (!messages.length) return notice("There are no messages", h("p", "Add one to see the prompt."));
-    if (tools === null) return notice("The tools are not valid JSON", h("p", "Finish the list, or clear the field."));
-    const add_generation_prompt = flag("add_generation_prompt");
-    return { path: "chat", body: { tokenizer: tokenizer.name, messages, tools, add_generation_prompt } };
+    const conversation = {
+      tokenizer: tokenizer.name,
+      messages,
+      tools: json("tools"),
+      documents: json("documents"),
+      add_generation_prompt: flag("add_generation_prompt"),
+      continue_final_message: flag("continue_final_message"),
+      chat_template: state.chat_template || undefined,
+      chat_template_kwargs: json("chat_template_kwargs"),
+      reasoning_effort: state.reasoning_effort || undefined,
+      tool_choice: state.tool_choice.startsWith("{") ? json("tool_choice") : state.tool_choice || undefined,
+      prepare: state.prepare || undefined,
+      special_text: state.special_text || undefined,
+    };
+    const window = amount("window") ?? tokenizer.model_max_length;
+    if (onlyCounts) return { path: "count", body: conversation, conversation, window };
+    return { path: "chat", body: { ...conversation, ...promptFields(tokenizer, conversation) }, conversation, window };
   },
 
-  async result(prompt, { tokenizer, signal }) {
-    const { text, count } = prompt;
-    const copy = copyButton("Copy", () => text, { name: "Copy the prompt" });
-    return [
-      figures({ Tokens: count, ...sizeOf(text) }),
-      h("div.row", h("span.label", "The rendered template"), h("span.spacer"), copy),
-      tokenBoard({ answer: await withOffsets(prompt, tokenizer, signal), texts: [text], tokenizer }),
-    ];
+  async result(answer, context) {
+    const { request, signal } = context;
+    const hasPrompt = request.path === "chat";
+    const [report, board] = await Promise.all([
+      windowReport(answer.count, request, signal),
+      hasPrompt ? promptBoard(answer, context) : countOnly(answer),
+    ]);
+    const size = hasPrompt && sizeOf(answer.text);
+    return [figures({ Tokens: answer.count, Messages: request.body.messages.length, ...size }), report, board];
   },
 };
 
-/** `/chat` gives no offsets. Those of `/encode` serve, as long as its ids are the very same. */
-async function withOffsets({ text, input_ids: ids }, { name: tokenizer }, signal) {
-  const asRendered = { add_special_tokens: false, special_text: "parse", padding: false, truncation: false };
-  const encoded = await call({ path: "encode", body: { tokenizer, text, ...asRendered, ...BOARD_FIELDS } }, signal);
-  if (String(encoded.input_ids) === String(ids)) return encoded;
-  return { input_ids: ids, tokens: (await call({ path: "vocab/lookup", body: { tokenizer, ids } }, signal)).tokens };
+const jsonArea = (name, label, placeholder) =>
+  textArea(name, label, { class: "mono", dir: "ltr", rows: 2, placeholder });
+
+const choicesOf = (names) => ({ "": "Automatic", ...Object.fromEntries(names.filter(Boolean).map((it) => [it, it])) });
+
+/** One that ends a turn, if the tokenizer says which that is. */
+const markerOf = (tokenizer) =>
+  tokenizer?.special_tokens.eos?.token ?? [...(tokenizer?.specials.values() ?? [])].at(-1);
+
+/** By text, so that tools which are half typed stay as they are. */
+function addTool() {
+  const others = state.tools.trim().replace(/^\[\s*|\s*\]$/g, "");
+  const tools = `[\n  ${others && `${others},\n  `}${literal(WEATHER_TOOL, "  ", "  ")}\n]`;
+  byId("tools").value = tools;
+  byId("tools").focus();
+  update({ tools });
+}
+
+async function suggestAnother({ tokenizer, tokenizers, chooseTokenizer }) {
+  const other = await findChatTokenizer(tokenizers);
+  return notice(
+    `${tokenizer.name} has no chat template`,
+    h("p", "Choose a chat model's tokenizer, or give this one a ", h("code", "chat_template"), " in its YAML."),
+    other && h("button.button", { type: "button", onclick: () => chooseTokenizer(other) }, `Use ${other}`),
+  );
+}
+
+function countOnly({ estimate }) {
+  return notice(
+    estimate ? "This count is an estimate" : "This count follows OpenAI's rule",
+    h("p", "OpenAI does not publish the prompts of its hosted models, so there are no tokens to draw."),
+  );
 }

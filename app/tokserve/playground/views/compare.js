@@ -1,18 +1,33 @@
 // Compare: several tokenizers on one text.
 
-import { ApiError, call } from "../lib/api.js";
+import { ApiError, call, within } from "../lib/api.js";
 import { describe } from "../lib/catalog.js";
-import { h, prose } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { head, number, plural } from "../lib/format.js";
 import { state, update } from "../lib/state.js";
-import { errorNotice, notice } from "../parts/notice.js";
+import { specialTextSelect } from "../parts/controls.js";
+import { errorNotice, notice, retryButton } from "../parts/notice.js";
 import { SAMPLES, sharedText } from "../parts/samples.js";
+import { inPageWords } from "../parts/wording.js";
 import { BOARD_FIELDS, HUES, tokenBoard } from "../tokens/board.js";
 import { inspector } from "../tokens/inspector.js";
 
 const CHOSEN_AT_FIRST = 4;
 const LONGEST_DRAWN = 2000;
+const PATIENCE_MS = 1000;
 const NONE = ","; // an empty string would mean the default choice
+// A count is low when text was thrown away, so counts are ranked only within these groups. A row joins the first that fits.
+const GROUPS = [
+  { title: "Keep the text exactly", fits: (row) => row.round_trips && !row.unknown_tokens },
+  { title: "Change the text, as in its case, spaces or accents", fits: (row) => row.unknown_tokens === 0 },
+  { title: "Lose text as unknown tokens, so a low count is no saving", fits: (row) => row.unknown_tokens > 0 },
+  { title: "No answer", fits: () => true },
+];
+
+const loading = new Set(); // those that have used up their share of patience
+
+const groupOf = (row) => GROUPS.findIndex(({ fits }) => fits(row));
+const askAgain = () => state.view === "compare" && update({});
 
 function chosen(tokenizers) {
   if (state.tokenizers) return [...new Set(state.tokenizers.split(",").filter(Boolean))];
@@ -28,7 +43,7 @@ function chosen(tokenizers) {
 export const compare = {
   label: "Compare",
   intro: "One text, several tokenizers.",
-  defaults: { text: SAMPLES.Mixed, tokenizers: "" },
+  defaults: { text: SAMPLES.Mixed, tokenizers: "", special_text: "" },
   usesAllTokenizers: true,
 
   inputs(tokenizers) {
@@ -50,49 +65,61 @@ export const compare = {
     const offered = new Set([...tokenizers.map(({ name }) => name), ...names]);
     return [
       h("div.stack", sharedText()),
-      h("fieldset", h("legend.label", "Tokenizers"), h("div.row", [...offered].map(choice))),
+      h(
+        "div.stack",
+        h("fieldset", h("legend.label", "Tokenizers"), h("div.row", [...offered].map(choice))),
+        h("div.fields", specialTextSelect()),
+      ),
     ];
   },
 
-  request({ tokenizers }) {
-    const names = chosen(tokenizers);
-    if (!names.length) return notice("Nothing to compare", h("p", "Tick some tokenizers."));
-    return { path: "compare", body: { text: state.text, tokenizers: names } };
+  async request({ tokenizers }) {
+    const rows = await Promise.all(chosen(tokenizers).map(readiness));
+    if (!rows.length) return notice("Nothing to compare", h("p", "Tick some tokenizers."));
+    const names = rows.filter(({ ready }) => ready).map(({ tokenizer }) => tokenizer);
+    const absent = rows.filter(({ ready }) => !ready);
+    if (!names.length) return chart(absent);
+    const body = { text: state.text, tokenizers: names, special_text: state.special_text || undefined };
+    return { path: "compare", body, absent };
   },
 
-  async result({ results }, { request, signal }) {
-    const text = head(request.body.text, LONGEST_DRAWN);
-    const ranked = results.toSorted((a, b) => Boolean(a.error) - Boolean(b.error) || a.count - b.count);
+  async result({ results }, { request: { body, absent }, signal }) {
+    const text = head(body.text, LONGEST_DRAWN);
+    const ranked = results.toSorted((a, b) => groupOf(a) - groupOf(b) || a.count - b.count);
     const details = inspector();
     const answered = ranked.filter(({ error }) => !error);
-    const panels = await Promise.all(answered.map((row) => panel(row, text, details, signal)));
+    const panels = await Promise.all(answered.map((row) => panel(row, { ...body, text }, details, signal)));
     return [
-      chart(ranked),
-      text !== request.body.text && h("p.remark", "The counts are for the whole text. Only its start is drawn below."),
-      panels.length > 0 && h("div.stack.panels", h("div.side-by-side", panels), details.element),
+      chart([...ranked, ...absent]),
+      text !== body.text && h("p.remark", "The counts are for the whole text. Only its start is drawn below."),
+      panels.length > 0 && h("div.stack", h("div.side-by-side", panels), details.element),
     ];
   },
 };
 
-function chart(results) {
-  const most = Math.max(1, ...results.map(({ count }) => count ?? 0));
-  const row = ({ tokenizer, count, bytes_per_token, unknown_tokens, round_trips, error }, index) =>
-    h(
-      "tr",
-      h("th", { scope: "row" }, tokenizer),
-      error
-        ? h("td.failed", { colspan: 4 }, "No answer: ", prose(error.message))
-        : [
-            h(
-              "td.bar",
-              h("div", h("span", { "data-hue": index % HUES, "--share": count / most }), h("b", number(count))),
-            ),
-            h("td", { "data-label": "Bytes a token" }, bytes_per_token?.toFixed(2) ?? "–"),
-            h("td", { "data-label": "Unknown" }, number(unknown_tokens)),
-            h("td", { "data-label": "Round trip" }, round_trips ? "✓ exact" : "✗ lossy"),
-          ],
-    );
+/** `{ tokenizer, ready, error }`. The others do not wait for one that is slow to load: it joins them when it can. */
+async function readiness(tokenizer) {
+  if (loading.has(tokenizer)) return { tokenizer };
+  const outcome = describe(tokenizer).then(
+    () => ({ tokenizer, ready: true }),
+    (error) => ({ tokenizer, error }),
+  );
+  const row = await within(PATIENCE_MS, outcome);
+  if (row?.error?.code === "unauthorized") throw row.error;
+  if (row) return row;
+  loading.add(tokenizer);
+  outcome.then(() => loading.delete(tokenizer) && askAgain());
+  return { tokenizer };
+}
+
+function chart(rows) {
+  const most = Math.max(1, ...rows.map(({ count }) => count ?? 0));
   const headings = ["Tokenizer", "Tokens", "Bytes a token", "Unknown", "Round trip"];
+  const drawRow = (row, index) => h("tr", h("th", { scope: "row" }, row.tokenizer), cells(row, index % HUES, most));
+  const drawGroup = ({ title }, group) => {
+    const members = rows.flatMap((row, index) => (groupOf(row) === group ? drawRow(row, index) : []));
+    return members.length > 0 && h("tbody", h("tr.group", h("th", { scope: "rowgroup", colspan: 5 }, title)), members);
+  };
   return h(
     "table.chart",
     h(
@@ -102,19 +129,32 @@ function chart(results) {
         headings.map((name) => h("th", { scope: "col" }, name)),
       ),
     ),
-    h("tbody", results.map(row)),
+    GROUPS.map(drawGroup),
   );
 }
 
-async function panel({ tokenizer: name, count }, text, details, signal) {
-  const body = { tokenizer: name, text, padding: false, truncation: false, ...BOARD_FIELDS };
+function cells({ count, bytes_per_token, unknown_tokens, round_trips, error }, hue, most) {
+  if (error) return h("td.failed", { colspan: 4 }, inPageWords(error), " ", retryButton(error, askAgain));
+  if (count === undefined) return h("td.muted", { colspan: 4 }, "Still loading…");
+  const bar = h(unknown_tokens ? "span.lossy" : "span", { "data-hue": hue, "--share": count / most });
+  return [
+    h("td.bar", h("div", bar, h("b", number(count)))),
+    h("td", { "data-label": "Bytes a token" }, unknown_tokens ? "–" : bytes_per_token.toFixed(2)),
+    h("td", { "data-label": "Unknown" }, number(unknown_tokens)),
+    h("td", { "data-label": "Round trip" }, round_trips ? "✓ exact" : "✗ lossy"),
+  ];
+}
+
+async function panel({ tokenizer: name, count }, { text, special_text }, details, signal) {
+  const body = { tokenizer: name, text, special_text, padding: false, truncation: false, ...BOARD_FIELDS };
   let content;
   try {
     const [tokenizer, answer] = await Promise.all([describe(name), call({ path: "encode", body }, signal)]);
-    content = tokenBoard({ answer, texts: [text], tokenizer, columns: [], pageSize: 500, details });
+    const id = `compared-${encodeURIComponent(name)}`;
+    content = tokenBoard({ id, answer, texts: [text], tokenizer, columns: [], pageSize: 500, details });
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    content = errorNotice(error, () => update({}));
+    content = errorNotice(error, askAgain);
   }
   return h(
     "section.stack",

@@ -1,41 +1,32 @@
 // Decode: pasted ids back to text.
 
 import { call } from "../lib/api.js";
-import { byId, h } from "../lib/dom.js";
-import { clip } from "../lib/format.js";
+import { spellingsOf } from "../lib/catalog.js";
+import { byId, fill, h } from "../lib/dom.js";
+import { listed, number, plural } from "../lib/format.js";
+import { literal } from "../lib/json.js";
 import { state } from "../lib/state.js";
-import { checkbox, flag, select, textArea } from "../parts/controls.js";
-import { copyButton } from "../parts/copy.js";
-import { notice } from "../parts/notice.js";
-import { figures, sizeOf } from "../parts/summary.js";
+import { checkbox, flag, select, textArea, unreadable } from "../parts/controls.js";
+import { copyButton, saveButton } from "../parts/copy.js";
+import { pages } from "../parts/pager.js";
+import { figures, heading, sizeOf } from "../parts/summary.js";
+import { readIds } from "../readers/ids.js";
 import { tokenBoard } from "../tokens/board.js";
+import { inspector } from "../tokens/inspector.js";
 
-const UNSET = { skip_special_tokens: "", clean_up_tokenization_spaces: "", unknown_ids: "" };
 const UNKNOWN_IDS = { error: "Are an error", skip: "Are left out", unk: "Read as the unk token" };
 const SAMPLE = "Every list of ids spells something.";
-const LONGEST_SHOWN = 50_000;
-
-/** The words of a list as people paste it: bare, as JSON, as a printed tensor, or as a whole answer of `/encode`. */
-function wordsOf(text) {
-  const list = text.match(/input_ids[^[]*\[+([^\]]*)/)?.[1] ?? text.match(/^\s*[\w.]+\(\s*(\[[^]*\])/)?.[1] ?? text;
-  return list.split(/[\s,;[\]()]+/).filter(Boolean);
-}
-
-/** The ids of a sample, so that the view is not empty, whichever the tokenizer. */
-async function sampleIds(tokenizer, signal) {
-  const body = { tokenizer: tokenizer.name, text: SAMPLE, padding: false, truncation: false };
-  return (await call({ path: "encode", body }, signal)).input_ids;
-}
+const CHARACTERS_A_PAGE = 50_000;
+const ROWS_A_PAGE = 5;
 
 export const decode = {
   label: "Decode",
   intro: "Turn ids back into text.",
-  defaults: { ids: "", ...UNSET },
-  resetWithTokenizer: UNSET,
+  defaults: { ids: "", skip_special_tokens: "", clean_up_tokenization_spaces: "", unknown_ids: "" },
 
   inputs: () => [
     textArea("ids", "Ids", { class: "mono", dir: "ltr", placeholder: "Paste ids here" }),
-    h("p.muted", "Separated by commas or spaces. A JSON list, a printed tensor or an answer of /encode will do."),
+    h("p.muted", "One row or many: bare numbers, JSON, a printed tensor, or lines of a log."),
   ],
 
   options: ({ defaults }) => [
@@ -49,40 +40,106 @@ export const decode = {
   ],
 
   async request({ tokenizer, signal }) {
-    const words = wordsOf(state.ids);
-    const stray = words.find((word) => !/^-?\d{1,15}$/.test(word));
-    if (stray)
-      return notice(`“${clip(stray, 40)}” is not an id`, h("p", "Use whole numbers, separated by commas or spaces."));
+    const reading = state.ids.trim() ? readPasted() : await sample(tokenizer, signal);
+    const rows = reading.rows.map(({ ids }) => ids);
     const body = {
       tokenizer: tokenizer.name,
-      ids: state.ids.trim() ? words.map(Number) : await sampleIds(tokenizer, signal),
+      ids: rows.length === 1 ? rows[0] : rows,
       skip_special_tokens: flag("skip_special_tokens"),
       clean_up_tokenization_spaces: flag("clean_up_tokenization_spaces"),
       unknown_ids: state.unknown_ids || undefined,
     };
-    return { path: "decode", body };
+    return { path: rows.length === 1 ? "decode" : "batch", body, reading };
   },
 
-  async result({ text }, { tokenizer, request, signal }) {
-    const { ids } = request.body;
-    const { tokens } = await call({ path: "vocab/lookup", body: { tokenizer: tokenizer.name, ids } }, signal);
-    const isSample = !state.ids.trim();
-    if (isSample) byId("ids").placeholder = ids.join(", ");
+  async result(answer, { tokenizer, request: { reading }, signal }) {
+    const texts = answer.texts ?? [answer.text];
+    const allIds = reading.rows.flatMap(({ ids }) => ids);
+    const spellings = await spellingsOf(tokenizer, allIds, signal);
+    const rows = reading.rows.map(({ ids, name }, index) => {
+      const tokens = ids.map((id) => spellings.get(id));
+      return { name, index, text: texts[index], answer: { input_ids: ids, tokens } };
+    });
     return [
-      figures({ Tokens: ids.length, ...sizeOf(text) }),
-      isSample && h("p.remark", "This is a sample, until you paste ids of your own."),
-      h(
-        "div.column",
-        h(
-          "div.row",
-          h("span.label", "Text"),
-          h("span.spacer"),
-          copyButton("Copy", () => text, { name: "Copy the text" }),
-        ),
-        h("div.decoded", { tabindex: 0, role: "group", "aria-label": "Decoded text" }, clip(text, LONGEST_SHOWN)),
-      ),
-      h("span.label", "Tokens, as the vocabulary spells them"),
-      tokenBoard({ answer: { input_ids: ids, tokens }, tokenizer }),
+      figures({ Tokens: allIds.length, ...(rows.length > 1 && { Rows: rows.length }), ...sizeOf(texts.join("")) }),
+      h("p.remark", { id: "reading" }, statement(reading, allIds.length)),
+      rows.length === 1 ? oneRow(rows[0], tokenizer) : manyRows(rows, tokenizer),
     ];
   },
 };
+
+function readPasted() {
+  try {
+    return readIds(state.ids);
+  } catch (error) {
+    throw error instanceof SyntaxError ? unreadable("ids", error.message) : error;
+  }
+}
+
+/** So that the view is not empty, whichever the tokenizer. */
+async function sample(tokenizer, signal) {
+  const body = { tokenizer: tokenizer.name, text: SAMPLE, padding: false, truncation: false };
+  const { input_ids: ids } = await call({ path: "encode", body }, signal);
+  byId("ids").placeholder = ids.join(", ");
+  return { rows: [{ ids }], isSample: true };
+}
+
+function statement({ rows, leftOut, isSample }, count) {
+  if (isSample) return "This is a sample, until you paste ids of your own.";
+  const names = [...new Set(rows.map(({ name }) => name).filter(Boolean))];
+  const read = [
+    `Read ${plural(count, "id")}`,
+    rows.length > 1 && `in ${plural(rows.length, "row")}`,
+    names.length > 0 && `from ${listed(names.slice(0, ROWS_A_PAGE))}`,
+  ];
+  return `${read.filter(Boolean).join(" ")}.${leftOut.length ? ` Left out: ${listed(leftOut)}.` : ""}`;
+}
+
+function oneRow({ text, answer }, tokenizer) {
+  return [
+    h(
+      "div.column",
+      heading(
+        "Text",
+        copyButton("Copy", () => text, { name: "Copy the text" }),
+        saveButton("Save", "decoded.txt", () => text, { name: "Save the text" }),
+      ),
+      pagedText("decoded", "Decoded text", text),
+    ),
+    h("span.label", "Tokens, as the vocabulary spells them"),
+    tokenBoard({ id: "spelled", answer, tokenizer }),
+  ];
+}
+
+function manyRows(rows, tokenizer) {
+  const [list, details] = [h("div.stack"), inspector()];
+  const drawRow = ({ name, index, text, answer }) => {
+    const label = `Row ${number(index + 1)}`;
+    return h(
+      "section.column.decoded-row",
+      heading(
+        [label, name, plural(answer.input_ids.length, "id")].filter(Boolean).join(" · "),
+        copyButton("Copy", () => text, { name: `Copy the text of row ${index + 1}` }),
+      ),
+      pagedText(`decoded-${index}`, `Decoded text of row ${index + 1}`, text),
+      tokenBoard({ id: `spelled-${index}`, answer, tokenizer, columns: [], pageSize: 200, details }),
+    );
+  };
+  const draw = (from, to) => fill(list, rows.slice(from, to).map(drawRow));
+  const json = () => literal(rows.map(({ text }) => text));
+  return [
+    heading("Every row, as a JSON list", copyButton("Copy all", json), saveButton("Save all", "decoded.json", json)),
+    pages({ id: "rows", noun: "Rows", size: ROWS_A_PAGE, total: rows.length, draw }).element,
+    h("div.stack", list, details.element),
+  ];
+}
+
+function pagedText(id, label, text) {
+  const characters = Array.from(text);
+  const box = h("div.decoded", { id, tabindex: 0, role: "group", "aria-label": label });
+  const draw = (from, to) => {
+    fill(box, characters.slice(from, to).join(""));
+    box.scrollTop = 0;
+  };
+  return [box, pages({ id, noun: "Characters", size: CHARACTERS_A_PAGE, total: characters.length, draw }).element];
+}

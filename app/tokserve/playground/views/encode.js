@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { state, update } from "../lib/state.js";
-import { amount, checkbox, flag, input, numberInput, select, textArea } from "../parts/controls.js";
+import { amount, checkbox, flag, input, numberInput, select, specialTextSelect, textArea } from "../parts/controls.js";
 import { SAMPLES, sharedText } from "../parts/samples.js";
 import { figures, sizeOf } from "../parts/summary.js";
 import { BOARD_FIELDS, tokenBoard } from "../tokens/board.js";
@@ -20,7 +20,6 @@ const UNSET = {
   max_length: "",
 };
 const SIDES = { right: "Right", left: "Left" };
-const SPECIAL_TEXT = { parse: "Special tokens", text: "Ordinary text", error: "An error" };
 const PADDING = { do_not_pad: "Off", longest: "To a multiple", max_length: "To max length" };
 const TRUNCATION = {
   do_not_truncate: "Off",
@@ -42,7 +41,7 @@ export const encode = {
   label: "Encode",
   intro: "See text the way a model does.",
   defaults: { text: SAMPLES.Mixed, pair: "false", text_pair: "And this is the second text.", ...UNSET },
-  resetWithTokenizer: UNSET,
+  hidden: () => (flag("pair") ? [] : ["text_pair"]),
 
   inputs: () => [
     sharedText(),
@@ -65,7 +64,7 @@ export const encode = {
       h(
         "div.fields",
         numberInput("max_length", "Max length", defaults.max_length ?? model_max_length ?? "none"),
-        select("special_text", "Read special text as", SPECIAL_TEXT, defaults.special_text),
+        specialTextSelect(defaults.special_text),
         select("truncation", "Truncation", { ...unset, ...TRUNCATION }, truncationOf(defaults) ?? ""),
         select("truncation_side", "Truncation side", SIDES, defaults.truncation_side),
         select("padding", "Padding", PADDING, paddingOf(defaults)),
@@ -89,6 +88,7 @@ export const encode = {
       pad_token: state.pad_token || (pads ? sparePadToken(tokenizer) : undefined),
       return_attention_mask: tokenizer.defaults.return_attention_mask ? undefined : true,
       return_token_type_ids: flag("pair") || undefined,
+      return_sequence_ids: flag("pair") || undefined,
       ...BOARD_FIELDS,
     };
     return { path: "encode", body };
@@ -102,7 +102,7 @@ export const encode = {
     return [
       figures({ Tokens: answer.count, ...size, "Bytes a token": whole ? (size.Bytes / whole).toFixed(2) : "–" }),
       answer.truncated && h("p.remark", `Truncated: the whole input has ${number(whole)} tokens.`),
-      tokenBoard({ answer, texts, tokenizer, columns }),
+      tokenBoard({ id: "encoded", answer, texts, tokenizer, columns }),
     ];
   },
 };

@@ -1,12 +1,15 @@
 // Vocabulary: every token, a page at a time.
 
+import { call } from "../lib/api.js";
 import { entryOf } from "../lib/catalog.js";
 import { byId, h } from "../lib/dom.js";
-import { clip, hex, number } from "../lib/format.js";
+import { clip, hex, number, plural } from "../lib/format.js";
 import { state, update } from "../lib/state.js";
-import { amount, flag, input, select } from "../parts/controls.js";
+import { amount, flag, input, select, typedIn } from "../parts/controls.js";
 import { notice } from "../parts/notice.js";
-import { figures, pager } from "../parts/summary.js";
+import { pager } from "../parts/pager.js";
+import { figures } from "../parts/summary.js";
+import { idOf, readingsOf } from "../readers/search.js";
 import { HUES } from "../tokens/board.js";
 import { visible } from "../tokens/visible.js";
 
@@ -17,7 +20,7 @@ const KINDS = { "": "All tokens", true: "Special tokens", false: "Ordinary token
 function clearing(name, ...others) {
   const oninput = (event) => {
     for (const other of others) byId(other).value = "";
-    update({ ...Object.fromEntries(others.map((other) => [other, ""])), [name]: event.target.value, offset: "" });
+    update({ ...Object.fromEntries(others.map((other) => [other, ""])), [name]: typedIn(event.target), offset: "" });
   };
   return { oninput };
 }
@@ -33,7 +36,7 @@ export const vocabulary = {
       type: "search",
       dir: "auto",
       maxlength: 1000,
-      placeholder: "Part of a token",
+      placeholder: "Part of a token, or an id",
       ...clearing("search", "from_id"),
     }),
     h(
@@ -59,11 +62,10 @@ export const vocabulary = {
     );
   },
 
-  async request({ tokenizer }) {
+  async request({ tokenizer, signal }) {
     let offset = amount("offset");
     if (state.from_id && offset === undefined) {
-      const id = amount("from_id");
-      offset = Number.isInteger(id) ? (await entryOf(tokenizer, id))?.position : undefined;
+      offset = (await entryOf(tokenizer, amount("from_id")))?.position;
       if (offset === undefined) {
         return notice(
           "No token has that id",
@@ -71,32 +73,66 @@ export const vocabulary = {
         );
       }
     }
-    const filters = { search: state.search || undefined, special: flag("special") };
-    return { path: "vocab", query: { tokenizer: tokenizer.name, ...filters, offset, limit: PAGE_SIZE } };
+    const query = { tokenizer: tokenizer.name, special: flag("special") };
+    const [best, ...others] = await searchesThatMatch(query, signal);
+    const search = best?.search ?? (state.search || undefined);
+    return { path: "vocab", query: { ...query, search, offset, limit: PAGE_SIZE }, others };
   },
 
-  result({ total, entries }, { tokenizer, request }) {
+  async result({ total, entries }, { tokenizer, request: { query, others } }) {
     const onMove = (offset) => update({ offset: String(offset) });
-    const headings = ["Id", "Token", "Text", "Bytes"].map((name) => h("th", { scope: "col" }, name));
+    const id = idOf(state.search);
+    const byItsId = id !== undefined && (await entryOf(tokenizer, id));
     const { total_size, base_size } = tokenizer;
     return [
       figures({
-        Matches: total,
+        Matches: total + (byItsId && !byItsId.token.includes(query.search) ? 1 : 0),
         Tokens: total_size,
         Added: total_size - base_size,
         "Highest id": tokenizer.id_space - 1,
       }),
-      pager({ id: "vocabulary", noun: "Entries", offset: request.query.offset ?? 0, size: PAGE_SIZE, total, onMove }),
-      entries.length
-        ? h(
-            "div.scroller",
-            { tabindex: 0, role: "group", "aria-label": "Entries" },
-            h("table.entries", h("thead", h("tr", headings)), h("tbody", entries.map(row))),
-          )
-        : notice("No token matches", h("p", "Try a shorter search. Case counts.")),
+      byItsId && [h("span.label", "The token with this id"), table("The token with this id", [byItsId])],
+      byItsId && total > 0 && h("span.label", "Tokens with these digits"),
+      state.search && query.search !== state.search ? h("p.remark", "Searched for ", shown(query.search), ".") : null,
+      others.map(otherSearch),
+      pager({ id: "vocabulary", noun: "Entries", offset: query.offset ?? 0, size: PAGE_SIZE, total, onMove }),
+      entries.length > 0 && table("Entries", entries),
+      !entries.length && !byItsId && notice("No token matches", h("p", "Try a shorter search. Case counts.")),
     ];
   },
 };
+
+/** `{ search, total }` for each way to read the search that finds something. Empty if there is only one way. */
+async function searchesThatMatch(query, signal) {
+  const readings = readingsOf(state.search);
+  if (readings.length === 1) return [];
+  const count = async (search) => {
+    const { total } = await call({ path: "vocab", query: { ...query, search, limit: 1 } }, signal);
+    return { search, total };
+  };
+  return (await Promise.all(readings.map(count))).filter(({ total }) => total);
+}
+
+function otherSearch({ search, total }) {
+  const onclick = () => update({ search, offset: "" }, { redraw: true });
+  const button = h("button.link", { type: "button", onclick }, plural(total, "token"));
+  return h("p.remark", "There are also ", button, " with ", shown(search), ".");
+}
+
+/** With its form, as the two forms of an accent look alike. */
+function shown(search) {
+  const form = search !== search.normalize("NFC") ? "decomposed" : search !== search.normalize("NFD") && "composed";
+  return [h("bdi.typed", visible(search)), form && ` (${form})`];
+}
+
+function table(label, entries) {
+  const headings = ["Id", "Token", "Text", "Bytes"].map((name) => h("th", { scope: "col" }, name));
+  return h(
+    "div.scroller",
+    { tabindex: 0, role: "group", "aria-label": label },
+    h("table.entries", h("thead", h("tr", headings)), h("tbody", entries.map(row))),
+  );
+}
 
 function row({ id, token, bytes, special }) {
   return h(
