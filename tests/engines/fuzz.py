@@ -23,6 +23,7 @@ def fuzz_texts(tokenizer, count, seed=0):
 def differences(tokenizer, count):
     """The texts on which the engine and its reference disagree, alone or in a batch."""
     engine, texts, wrong = tokenizer.engine, fuzz_texts(tokenizer, count), []
+    engine.warm_up()
     for parse_special in (True, False):
         expected = engine.reference.encode(texts, parse_special)
         in_batch = engine.encode(texts, parse_special, BUDGET)

@@ -12,6 +12,7 @@ from tests.support.models import HUB_MODELS, published, reference_ids
 from tests.support.server import Server
 from tests.support.texts import MULTILINGUAL, english
 from tokserve.config import load_catalog
+from tokserve.engines.crowding import Place
 from tokserve.registry import Registry
 from tokserve.settings import Settings
 from tokserve.sources.fetcher import Fetcher
@@ -71,6 +72,7 @@ def test_a_cache_is_used_and_bounded(tmp_path, name, separator):
     source = {"type": "pretrained", "name": HUB_MODELS[name]}
     settings = Settings(config=(str(write_config(tmp_path, {"it": {"source": source}})),), cache_bytes=300_000)
     engine = Registry(load_catalog(settings), Fetcher(timeout=120), settings=settings).entry("it").load().engine
+    engine.warm_up()
     for start in range(0, 200_000, 200):
         engine.encode([separator.join([english()[start : start + 200]] * 2)], True, BUDGET)
         engine.encode([separator + english()[start : start + 200]], True, BUDGET)
@@ -88,6 +90,16 @@ def test_ids_are_the_same_with_the_caches_off(server, tmp_path):
                 text = separator.join(MULTILINGUAL[:turns])
                 assert server.ids(name, text) == uncached.ids(name, text) == reference_ids(name, text)
         assert "cache_bytes is 0" in uncached.get("/tokenizers/t5-small")["engine_note"]
+
+
+def test_a_fifth_tokenizer_seldom_takes_the_cache_of_another():
+    places = [Place(10e-6, 700e-9) for _ in range(5)]
+    for place in places[:4]:
+        place.take()
+    assert [place.admits(100) for place in places] == [True] * 4 + [False]
+    assert sum(places[4].admits(100) for _ in range(2000)) > 500
+    assert [place.admits(100) for place in places] == [False] + [True] * 4
+    assert places[0].admits(100_000)
 
 
 def test_wordpiece_loads_without_nanotoken(tmp_path, monkeypatch):

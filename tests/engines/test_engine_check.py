@@ -64,6 +64,7 @@ def test_a_wrong_fast_engine_is_caught_at_load(monkeypatch, tmp_path, caplog, ta
 def test_what_a_fast_engine_cannot_do_goes_to_the_reference(monkeypatch, tmp_path):
     library = serve_with(monkeypatch, tmp_path, lambda text: panic() if text == "Hello world" else text)
     assert library.describe()["engine"] == "fastokens"
+    library.tokenizer().engine.warm_up()
     assert library.ids("Hello world") == [15496, 995]
 
 

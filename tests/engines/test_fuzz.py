@@ -14,7 +14,9 @@ from tokserve.tokenizer import build_tokenizer
 
 
 def load(model):
-    return build_tokenizer(declare_model(str(model)), Fetcher(timeout=300))
+    tokenizer = build_tokenizer(declare_model(str(model)), Fetcher(timeout=300))
+    tokenizer.engine.warm_up()  # or short texts might be left to the reference
+    return tokenizer
 
 
 def slow(*values):

@@ -37,6 +37,7 @@ def test_it_runs_on_the_fast_engine(tmp_path, kind):
     )
     tokenizer = library.tokenizer()
     assert tokenizer.engine.name == "fastokens"
+    tokenizer.engine.warm_up()
     oracle = tiktoken.Encoding("", pat_str=PATTERN, mergeable_ranks=ranks, special_tokens={"<|end|>": 999, "<b>": 998})
     for text in [*fuzz_texts(tokenizer, 300), "aaaaaaa the sssss", "cafe\u0301"]:
         normalized = unicodedata.normalize("NFC", text) if normalizer else text

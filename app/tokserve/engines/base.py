@@ -44,6 +44,9 @@ class CacheUse(NamedTuple):
 
 
 class FastEncoder(Encoder, Protocol):
+    caches_by_thread: bool
+    """Whether it competes for one of the few caches that a thread has."""
+
     def encode(self, texts: list[str], parse_special: bool) -> Rows:
         """As the reference's."""
 

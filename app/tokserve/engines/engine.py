@@ -11,6 +11,7 @@ from tokserve.core.rows import Ids, Rows, Spans
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.cost import Budget, Cost
 from tokserve.engines.base import CacheUse, Encoder, FastEncoder, Pieces, Reference
+from tokserve.engines.crowding import Place
 from tokserve.engines.faults import contained, note_fault
 from tokserve.engines.shortcuts import Shortcuts, encode_in_parts, needs_reference
 
@@ -32,12 +33,17 @@ class Engine:
         self._finder = shortcuts.finder
         self._decode_table = shortcuts.decode_table
         self._span_table = shortcuts.span_table
+        self._place = None
+        if self._fast and self._fast.caches_by_thread:
+            self._place = Place(reference.delay + reference.seconds_per_text, reference.seconds_per_byte)
         self.name = self._encoder.name
         self.note = shortcuts.note
         self.rejected = shortcuts.rejected
 
     def warm_up(self) -> None:
         """The fast engine builds a cache for each thread that calls it, which takes some milliseconds."""
+        if self._place:
+            self._place.take()
         if self._fast:
             for parse_special in (True, False):
                 self._fast.encode(["a"], parse_special)
@@ -79,8 +85,8 @@ class Engine:
         return Cost(224 * ids, (80e-9 if self._decode_table else 1e-6) * ids)
 
     def encode(self, texts: list[str], parse_special: bool, budget: Budget) -> Rows:
-        if fast := self._fast:
-            text = "\n".join(texts)
+        text = "\n".join(texts)
+        if (fast := self._fast) and (self._place is None or self._place.admits(len(text))):
             if len(text) > _SHORT:
                 budget.check_memory(fast.memory(texts))
             try:

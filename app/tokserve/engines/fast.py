@@ -48,6 +48,7 @@ class Fastokens:
         forms: Sequence[NormalForm] = (),
     ) -> None:
         self.seconds_per_byte = 5e-9 if byte_level else 50e-9
+        self.caches_by_thread = byte_level
         self._parsing = parsing
         self._literal = literal
         self._instances = [parsing] if literal is parsing else [parsing, literal]
@@ -108,6 +109,7 @@ class Fastokens:
 
 class Nanotoken:
     name = "nanotoken"
+    caches_by_thread = False
     seconds_per_byte = 20e-9
     seconds_per_text = 1e-6
 
@@ -149,7 +151,7 @@ class Nanotoken:
 
 def for_bpe(pipeline: str, matched: Sequence[AddedToken], *, byte_level: bool) -> Recipe:
     """`pipeline` is a tokenizer.json that has no added tokens and no post-processor."""
-    document = _document(_with_joined_merges(pipeline), matched)
+    document = _document(_quick_to_parse(pipeline), matched)
     return Recipe(partial(_from_document, document, byte_level), _FIXED_MEMORY + 36 * len(document))
 
 
@@ -207,13 +209,13 @@ def _from_ranks(
     return Fastokens(parsing, literal, public_ids=public_ids, forms=forms)
 
 
-def _with_joined_merges(pipeline: str) -> str:
-    """Each merge as "a b" in place of ["a", "b"]. The library holds the GIL while it parses, for half as long then."""
-    head, key, merges = pipeline.rpartition('"merges":[[')
-    if not key or " " in merges:
-        return pipeline
-    pairs = orjson.loads("[[" + merges.removesuffix("}}"))
-    return f'{head}"merges":{orjson.dumps(list(map(" ".join, pairs))).decode()}}}}}'
+def _quick_to_parse(pipeline: str) -> str:
+    """The library holds the GIL while it parses: a third as long with sorted keys, and merges written as "a b"."""
+    steps = orjson.loads(pipeline)
+    joined = list(map(" ".join, steps["model"]["merges"]))
+    if all(merge.count(" ") == 1 for merge in joined):
+        steps["model"]["merges"] = joined
+    return orjson.dumps(steps, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def _document(pipeline: str, tokens: Sequence[AddedToken]) -> str:

@@ -39,6 +39,7 @@ class WordCache:
     """Text is cut before each of the characters `spaces` that follows a character matched by `word_end`."""
 
     name = "word-cache"
+    caches_by_thread = False
     # A fifth of the time for words that are all new. Known ones take a tenth of this.
     seconds_per_byte = 300e-9
     seconds_per_text = 4e-6

@@ -1,0 +1,46 @@
+"""`fastokens` keeps a cache of words for the last four tokenizers that a thread has used.
+
+To build one takes about ten milliseconds, so five tokenizers used in turn would pay that for every text. A fifth
+therefore leaves short texts to its reference, until that has cost much more than a cache would.
+"""
+
+import threading
+
+_PLACES = 4
+_SHORT_SECONDS = 0.002
+_PATIENCE_SECONDS = 0.1
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.places: list[Place] = []
+        """The most recently used first."""
+
+
+_thread = _Thread()
+
+
+class Place:
+    """One tokenizer's claim to a cache, in each thread. The rates are its reference's."""
+
+    def __init__(self, seconds_per_text: float, seconds_per_byte: float) -> None:
+        self._seconds_per_text = seconds_per_text
+        self._seconds_per_byte = seconds_per_byte
+        self._spent = 0.0
+
+    def admits(self, size: int) -> bool:
+        """Whether the fast engine should encode a text of this size."""
+        places = _thread.places
+        if places and places[0] is self:
+            return True
+        if len(places) == _PLACES and self not in places:
+            seconds = self._seconds_per_text + size * self._seconds_per_byte
+            if seconds < _SHORT_SECONDS and self._spent < _PATIENCE_SECONDS:
+                self._spent += seconds
+                return False
+        self.take()
+        return True
+
+    def take(self) -> None:
+        self._spent = 0.0
+        _thread.places = [self, *(place for place in _thread.places if place is not self)][:_PLACES]
