@@ -26,7 +26,7 @@ def cpu_seconds(pid):
 
 @contextlib.contextmanager
 def probed(server):
-    """Gives a list of how long each probe waited: in the server's CPU time if less, which a busy machine leaves alone."""
+    """Gives a list of how long each probe waited: in the server's CPU time if less, as on a busy machine."""
     waits, done = [], threading.Event()
 
     def probe():

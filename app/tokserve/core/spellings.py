@@ -66,7 +66,7 @@ class TokenIds(Mapping[str, int]):
         index = bisect_left(self._checksums, checksum)
         while index < len(self._ids) and self._checksums[index] == checksum:
             if self._spellings[self._ids[index]] == token:
-                return self._ids[index]
+                return int(self._ids[index])
             index += 1
         raise KeyError(token)
 
