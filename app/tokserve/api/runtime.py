@@ -38,7 +38,7 @@ class Runtime:
         self.access = Access(settings, self.metrics)
         self.tracer = tracer_from_environment()
         self._fetcher = Fetcher(settings.limits.load_timeout)
-        self.registry = Registry(catalog, self._fetcher, self._on_load)
+        self.registry = Registry(catalog, self._fetcher, self._on_load, settings=settings, serving=True)
         self._watcher = ConfigWatcher(settings, catalog) if settings.watch else None
         self._gauges_lock = threading.Lock()  # each load reports from its own thread
         self._stopping = False
@@ -130,11 +130,15 @@ class Runtime:
         needed = [entry for entry in new if must_load(entry) or entry.declaration.config.preload]
         await _load_all(needed)
         for entry in filter(must_load, needed):
-            entry.result()
+            if entry.error:  # one that loaded may have been evicted since
+                entry.result()
         return new
 
     def _on_load(self, name: str, tokenizer: Tokenizer | None, seconds: float) -> None:
         self.metrics.loaded(name, tokenizer, seconds)
+        if tokenizer and (loop := self._loop):
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(tokenizer.engine.warm_up)
         self.update_gauges()
 
     def update_gauges(self) -> None:
