@@ -115,6 +115,15 @@ def test_a_batch_row_equals_the_single_call(server, name):
                 assert single == {key: value if key == "tokenizer" else value[row] for key, value in batch.items()}
 
 
+@pytest.mark.parametrize("name", ["bert-base-cased", "gpt2", "t5-small", "steerling-core", "hfpt-gpt2", "my-ko"])
+def test_a_plain_text_equals_its_row_in_a_batch(server, name):
+    for options in grid(add_special_tokens=[None, False], return_attention_mask=[None, False], padding=[None, False]):
+        for text in (TEN, "", "<eos>"):
+            batch = server.post("/batch", tokenizer=name, texts=[text], **options)
+            row = [(key, value if key == "tokenizer" else value[0]) for key, value in batch.items()]
+            assert list(server.post("/encode", tokenizer=name, text=text, **options).items()) == row
+
+
 def test_pairs_and_windows_on_tiktoken(server):
     options = {"max_length": 7, "truncation": "only_second", "stride": 1, "return_overflowing_tokens": True}
     answer = server.post(

@@ -85,13 +85,12 @@ class DecodeFields(Schema):
 def resolve(given: Schema, defaults: Options) -> Options:
     """`defaults`, with each option that `given` sets."""
     positions, values = _POSITIONS[type(defaults)], given.__dict__
-    if positions.keys().isdisjoint(given.__pydantic_fields_set__):
-        return defaults
-    options: list[Any] = list(defaults)
+    options: list[Any] | None = None
     for name in given.__pydantic_fields_set__:
         if name in positions and values[name] is not None:
+            options = options or list(defaults)
             options[positions[name]] = values[name]
-    return type(defaults)(*options)
+    return defaults if options is None else defaults._make(options)
 
 
 _POSITIONS = {kind: {name: at for at, name in enumerate(kind._fields)} for kind in (EncodeOptions, DecodeOptions)}

@@ -14,7 +14,7 @@ from tokserve.cost import Budget
 from tokserve.errors import Code, RequestError
 from tokserve.schemas.encoding import BatchRequest, DecodeRequest, EncodeRequest, Text
 from tokserve.schemas.options import resolve
-from tokserve.service import chat_batches
+from tokserve.service import chat_batches, estimates
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
@@ -27,6 +27,8 @@ def encode(request: EncodeRequest, context: Context) -> Result:
     options = resolve(request, tokenizer.encode_defaults)
     if options.return_overflowing_tokens:  # a default of the YAML, meant for /batch
         options = options._replace(return_overflowing_tokens=False)
+    if request.is_one_text and options.is_plain and tokenizer.shaper.last_id is None:
+        return _encode_plain(tokenizer, str(request.text), options, context)
     texts = {"text": [request.text]}
     if request.text_pair is not None:
         texts["text_pair"] = [request.text_pair]
@@ -36,6 +38,19 @@ def encode(request: EncodeRequest, context: Context) -> Result:
     result = {"tokenizer": tokenizer.name, "input_ids": ids, **shaped.columns, "count": len(ids), "truncated": False}
     if shaped.truncated is not None and shaped.uncut_counts is not None:
         result.update(truncated=shaped.truncated.item(), untruncated_count=shaped.uncut_counts.item())
+    return result
+
+
+def _encode_plain(tokenizer: Tokenizer, text: str, options: EncodeOptions, budget: Budget) -> Result:
+    """The most common request. Shaping is made for batches, and would take longer than a short text's encoding."""
+    layout = tokenizer.shaper.template.layout(add_special_tokens=options.add_special_tokens)
+    ids = layout.fill(tokenizer.encode([text], options.special_text, budget).values)
+    budget.tokens = count = len(ids)
+    budget.check_output(count, 1, estimates.POSITION.bytes)
+    result: Result = {"tokenizer": tokenizer.name, "input_ids": ids}
+    if options.return_attention_mask:
+        result["attention_mask"] = np.frombuffer(b"\1" * count, np.uint8)
+    result["count"], result["truncated"] = count, False
     return result
 
 

@@ -14,6 +14,9 @@ _CHARACTERS_PER_WORD = 6
 
 
 def encode_cost(request: EncodeRequest, context: Context) -> Cost:
+    tokenizer = context.tokenizer(request.tokenizer)
+    if request.is_one_text and resolve(request, tokenizer.encode_defaults).is_plain:
+        return estimates.encoding(tokenizer, context.body_size)
     return _rows_cost(request, [request.text], None if request.text_pair is None else [request.text_pair], context)
 
 

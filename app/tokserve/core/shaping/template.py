@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from tokserve.core.rows import Ids, as_ids
+
 
 class Fixed(NamedTuple):
     """A token that the template adds."""
@@ -33,6 +37,16 @@ class Layout:
     @cached_property
     def bare(self) -> "Layout":
         return Layout(tuple(part._replace(overflow_type_id=part.text) for part in self.parts if isinstance(part, Slot)))
+
+    def fill(self, ids: Ids) -> Ids:
+        """The row for one text."""
+        if len(self.parts) == 1:
+            return ids
+        return np.concatenate([ids if fixed is None else fixed for fixed in self._fixed_ids])
+
+    @cached_property
+    def _fixed_ids(self) -> list[Ids | None]:
+        return [as_ids([part.id]) if isinstance(part, Fixed) else None for part in self.parts]
 
     def ending_with(self, token_id: int) -> "Layout":
         last = self.parts[-1]
