@@ -7,7 +7,7 @@ from tokserve.core.options import EncodeOptions
 from tokserve.core.rows import Ids, as_ids
 from tokserve.core.shaping.template import Fixed
 from tokserve.cost import Budget
-from tokserve.engines.huggingface import HuggingFaceReference
+from tokserve.engines.pipeline import Pipeline
 from tokserve.engines.sections import section_bounds
 from tokserve.sources.keys import Replacement
 from tokserve.sources.rank_files import TiktokenSource
@@ -33,12 +33,13 @@ def _has_seams(tokenizer: Tokenizer) -> bool:
     if len(slots) != 1 or any(map(_has_space, tokenizer.whole_input)):
         return False
     reference, config = tokenizer.engine.reference, tokenizer.config
-    if isinstance(reference, HuggingFaceReference):
+    if isinstance(reference, Pipeline):
         return reference.has_seams
     # In each of OpenAI's patterns, a piece that ends in a visible character never takes the space after it.
     return (
         isinstance(config.source, TiktokenSource)
         and config.source.pattern is None
+        and config.source.preset is None
         and not any(isinstance(step, Replacement) for step in config.normalizer)
         and not any(_has_space(token.text) for token in tokenizer.vocabulary.added if token.matched)
     )
