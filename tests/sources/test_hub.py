@@ -87,6 +87,7 @@ class Socks5(socketserver.BaseRequestHandler):
                 (target if sender is client else client).sendall(data)
 
 
+@pytest.mark.slow
 def test_a_socks_proxy(hub, monkeypatch):
     for name in ("NO_PROXY", "no_proxy", "HTTP_PROXY", "http_proxy"):
         monkeypatch.delenv(name, raising=False)
@@ -118,6 +119,7 @@ def test_a_cache_that_lacks_what_decides_ids_is_refused(hub, cache, monkeypatch,
         FETCHER.repository("acme/words", "main")
 
 
+@pytest.mark.slow
 def test_only_a_cache_that_is_known_to_be_whole_is_ready(hub, cache, tmp_path):
     hub.fault = "down"
     config = write_config(tmp_path, {"it": {"source": {"type": "pretrained", "name": "acme/words"}}})
@@ -129,6 +131,7 @@ def test_only_a_cache_that_is_known_to_be_whole_is_ready(hub, cache, tmp_path):
     assert (files.keys(), warnings) == (SAMPLE.keys(), ())
 
 
+@pytest.mark.slow
 def test_what_the_first_release_fetched_is_completed_from_its_own_commit(hub, cache, tmp_path):
     names = ["tokenizer.json", "tokenizer_config.json"]
     cache(names)

@@ -96,6 +96,7 @@ def test_added_tokens_and_the_template_are_the_classs(folder, keys):
         ("DebertaV2Tokenizer", "spm.model"),
     ],
 )
+@pytest.mark.slow
 def test_a_class_may_shift_ids_and_normalize(folder, kind, name):
     proto = model("unigram", **USUAL_IDS.get(kind, {}))
     library = folder.write(name, proto).configure(tokenizer_class=kind).served()
@@ -114,6 +115,14 @@ def test_the_conversion_stays_available(folder):
 def test_a_lone_model_takes_the_template_beside_it(folder):
     folder.copy("spm_rules", "tokenizer.model").write("chat_template.jinja", "{{ bos_token }}")
     assert folder.served().describe()["chat_templates"] == ["default"]
+
+
+def test_a_vocabulary_file_beside_the_model(folder):
+    before = folder.write("spiece.model", model("unigram", **USUAL_IDS["T5Tokenizer"])).served().describe()
+    after = folder.copy("bare_vocab").served().describe()
+    assert (after["fingerprint"], after["special_tokens"]) == (before["fingerprint"], before["special_tokens"])
+    assert folder.configure(tokenizer_class="BertTokenizer", do_lower_case=False).served().ids("कुल") == [2, 6, 3]
+    assert folder.warnings() == ""
 
 
 @pytest.mark.slow

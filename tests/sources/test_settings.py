@@ -72,7 +72,7 @@ LISTINGS = {
     [
         (BYTES, "PreTrainedTokenizerFast"),
         pytest.param(BYTES, "GPT2Tokenizer", marks=pytest.mark.slow),
-        (WORDS, "BertTokenizer"),
+        pytest.param(WORDS, "BertTokenizer", marks=pytest.mark.slow),
     ],
 )
 def test_settings_count_as_in_transformers(folder, sample, kind, listing):
@@ -135,6 +135,7 @@ def test_the_tokenizers_template_comes_before_the_processors(folder):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("sample", ["added_tokens_json", "processor_config", "sentence_lowercase", "bare_vocab"])
+@pytest.mark.slow
 def test_settings_as_people_save_them(folder, sample, encoding):
     before = folder.copy(sample).served().describe()["fingerprint"]
     for file in (SAMPLES / sample).iterdir():
@@ -174,6 +175,7 @@ def test_a_second_load_runs_no_job_and_copies_nothing(folder, monkeypatch):
         ({}, "0 warnings"),
     ],
 )
+@pytest.mark.slow
 def test_check_compares_with_the_class_that_the_settings_choose(folder, keys, text):
     assert text in tokserve("check", folder.copy(WORDS).configure(**keys).path).text
 
@@ -281,6 +283,7 @@ class TestBareVocabularies:
         library = (folder.write("config.json", config) if config else folder).served()
         assert library.encode(text, add_special_tokens=False, return_tokens=True)["tokens"] == tokens
 
+    @pytest.mark.slow
     def test_a_cased_vocabulary_without_its_settings(self, folder):
         for name in ("vocab.txt", "config.json"):
             folder.write(name, (hub_folder("bert-base-cased") / name).read_bytes())

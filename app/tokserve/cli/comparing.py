@@ -1,6 +1,6 @@
 """Compares a pretrained source with what AutoTokenizer makes of the same files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tokserve.cli.cases import difference
@@ -53,7 +53,7 @@ def other_readings(workspace: Workspace, declaration: Declaration, context: Cont
             yield f"It could not be compared with AutoTokenizer. {failure}"
 
 
-def _differences(rival: Context, context: Context, inputs: list[tuple[str, ...]]) -> str | None:
+def _differences(rival: Context, context: Context, inputs: Iterable[tuple[str, ...]]) -> str | None:
     """The end of a sentence about the texts and pairs on which the two disagree."""
     results = {texts: (_ids(rival, texts), _ids(context, texts)) for texts in inputs}
     if not (differing := [texts for texts, (theirs, ours) in results.items() if theirs != ours]):

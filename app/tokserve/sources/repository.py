@@ -25,7 +25,8 @@ def open_repository(
     files: dict[str, Path], reading: Reading, config: SourceConfig, timeout: float
 ) -> tuple[Model, Description]:
     models = [files[name] for name in matching(files, SENTENCEPIECE_FILES)]
-    if models and files.keys().isdisjoint(CONFIG_FILES) and (len(files) == 1 or reading.serve != "sentencepiece"):
+    has_config = not files.keys().isdisjoint(CONFIG_FILES)
+    if models and not has_config and (len(files) == 1 or reading.serve == "conversion"):
         alone = open_sentencepiece(models[0], config)
         return alone.model, Description(alone.roles)
 
@@ -33,7 +34,8 @@ def open_repository(
         description = describe(files, reading, timeout)
         tokenizer = _converted(description.document)
         if description.sentencepiece:
-            return _sentencepiece_model(models[0], tokenizer, description, config), description
+            model = _sentencepiece_model(models[0], tokenizer, description, config)
+            return model, description if has_config else replace(description, roles=model.roles())
     elif len(files) == 1:
         tokenizer = _published(files[TOKENIZER_FILE])
         description = _stored_settings(tokenizer)
@@ -68,7 +70,7 @@ def _tokenizers_model(
 
 def _sentencepiece_model(
     file: Path, around: tokenizers.Tokenizer, description: Description, config: SourceConfig
-) -> Model:
+) -> SectionedModel:
     """`around` has the steps that the model's class runs before it and after it."""
     rules = dict(description.sentencepiece)
     proto = base64.b64decode(changed) if (changed := rules.pop("proto")) else read_bytes(file)

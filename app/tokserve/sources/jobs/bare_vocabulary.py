@@ -9,9 +9,10 @@ from tokenizers import normalizers
 
 from tokserve.errors import LoadError
 from tokserve.sources.jobs.settings import Settings
-from tokserve.sources.layout import TOKENIZER_CONFIG, TOKENIZER_FILE
+from tokserve.sources.layout import CONFIG_FILES, TOKENIZER_CONFIG, TOKENIZER_FILE
 from tokserve.sources.vocab_files import WORD_END, read_vocab
 
+_VOCABULARIES = ("vocab.txt", "vocab.json")
 _RESERVED = re.compile(r"\[.+\]|<.+>")
 _REMEDY = f"If that is wrong, say so in a {TOKENIZER_CONFIG} beside it."
 
@@ -20,15 +21,18 @@ def complete_settings(settings: Settings, models: Sequence[str], *, correct_case
     """`models` are the SentencePiece models among the files."""
     if TOKENIZER_FILE in settings.names:
         return
-    if len(models) == 1 and models[0] != "tokenizer.model":  # the one name that every class looks for
-        shutil.copyfile(settings.folder / models[0], settings.folder / "tokenizer.model")
+    # Beside settings, a SentencePiece model may be a leftover of training the real vocabulary.
+    is_model = bool(models) and (settings.names.isdisjoint(CONFIG_FILES) or settings.names.isdisjoint(_VOCABULARIES))
+    if is_model and not (settings.folder / "tokenizer.model").exists() and len(models) == 1:
+        shutil.copyfile(settings.folder / models[0], settings.folder / "tokenizer.model")  # every class looks for it
     if not settings.names_a_class:
-        settings.update(**_class_for_format(settings, models) | settings.config)
+        keys = {"tokenizer_class": "TokenizersBackend"} if is_model else _class_for_format(settings)
+        settings.update(**keys | {key: value for key, value in settings.config.items() if key != "tokenizer_class"})
     elif "vocab.txt" in settings.names and correct_case:
         _correct_case(settings)
 
 
-def _class_for_format(settings: Settings, models: Sequence[str]) -> dict[str, Any]:
+def _class_for_format(settings: Settings) -> dict[str, Any]:
     if {"vocab.json", "merges.txt"} <= settings.names and (name := _bpe_class(settings)):
         return {"tokenizer_class": name}
     if "vocab.txt" in settings.names:
@@ -36,8 +40,6 @@ def _class_for_format(settings: Settings, models: Sequence[str]) -> dict[str, An
         if case:
             settings.warn(f"Nothing says how to normalize text. By vocab.txt, {_in_words(case)}. {_REMEDY}")
         return {"tokenizer_class": "BertTokenizer", **case}
-    if models:
-        return {"tokenizer_class": "TokenizersBackend"}
     raise LoadError("Its files do not say how text is split. Declare it with the source type bpe or sentencepiece.")
 
 

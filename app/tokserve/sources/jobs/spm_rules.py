@@ -15,7 +15,8 @@ from sentencepiece import sentencepiece_model_pb2
 
 from tokserve.sources.jobs.settings import Settings
 
-_PIECE = sentencepiece_model_pb2.ModelProto.SentencePiece
+_MODEL: Any = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
+_PIECE = _MODEL.SentencePiece
 _OWN_NORMALIZERS = ("Lowercase", "NFKD", "StripAccents")
 """A class runs these before the model. Its other steps imitate the model."""
 _IMITATING_SPLITTERS = ("Metaspace", "WhitespaceSplit", "Split")
@@ -26,11 +27,12 @@ def adapt(
     settings: Settings, name: str, tokenizer: Any, added: list[dict[str, Any]], listed: Container[str]
 ) -> dict[str, Any] | None:
     """Fields of a `Description`. None if the model cannot stand in for the class."""
-    if (backend := getattr(tokenizer, "backend_tokenizer", None)) is None:
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is None or backend.model.token_to_id("▁") is None:  # a Python class, or one that reads other files
         return None
     document = json.loads(backend.to_str())
     original = (settings.folder / name).read_bytes()
-    proto = sentencepiece_model_pb2.ModelProto.FromString(original)
+    proto = _MODEL.FromString(original)
     # The model finds these in the text itself, and begins no new word after them.
     unlisted = {p.piece for p in proto.pieces if p.type == _PIECE.USER_DEFINED and p.piece not in listed}
     added = [token for token in added if token["text"] not in unlisted]
@@ -48,7 +50,7 @@ def adapt(
     backend.add_tokens([tokenizers.AddedToken(_MARK, normalized=False)])
     if settings.config.get("add_prefix_space") is not None and bool(_spaces(backend, "a")) != spec.add_dummy_prefix:
         spec.add_dummy_prefix = not spec.add_dummy_prefix
-    is_unchanged = proto == sentencepiece_model_pb2.ModelProto.FromString(original)
+    is_unchanged = proto == _MODEL.FromString(original)
     around = {
         "normalizer": {"type": "Sequence", "normalizers": steps} if steps else None,
         "post_processor": document["post_processor"],
@@ -71,7 +73,7 @@ def _renumber(proto: Any, backend: tokenizers.Tokenizer) -> bool:
         return False
     if texts != list(pieces):
         ordered = [pieces.get(text) or _PIECE(piece=text, type=_PIECE.CONTROL) for text in texts]
-        reordered = sentencepiece_model_pb2.ModelProto(pieces=ordered)
+        reordered = _MODEL(pieces=ordered)
         proto.ClearField("pieces")
         proto.MergeFrom(reordered)
     try:
