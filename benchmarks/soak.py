@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import contextlib
 import os
 import random
 import tempfile
@@ -10,7 +11,7 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 import httpx
 import uvloop
@@ -27,7 +28,8 @@ def probe_health(url, seconds):
     latencies, deadline = [], time.monotonic() + seconds
     with httpx.Client(trust_env=False, timeout=30) as client:
         while (started := time.monotonic()) < deadline:
-            client.get(f"{url}/health").raise_for_status()
+            with contextlib.suppress(httpx.TimeoutException):  # it counts as the time that it took
+                client.get(f"{url}/health").raise_for_status()
             latencies.append(1000 * (time.monotonic() - started))
             time.sleep(0.02)
     return latencies
@@ -77,7 +79,7 @@ def main():
     sixth = max(1, len(memory) // 6)
     levels = [round(median(memory[start : start + sixth])) for start in range(0, 6 * sixth, sixth) if memory[start:]]
     latencies = health.result()
-    p99 = quantiles(latencies, n=100, method="inclusive")[-1]
+    p99 = sorted(latencies)[len(latencies) * 99 // 100]
     print(f"Outcomes: {dict(run.outcomes.most_common())}", *errors[:5], sep="\n")
     print(f"Loads: {loads}")
     print(

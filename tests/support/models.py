@@ -68,4 +68,9 @@ def reference_ids(name, text):
 def reference_text(name, ids):
     if name in ENCODINGS:
         return tiktoken.get_encoding(name).decode(ids)
-    return published(name).decode(ids, skip_special_tokens=False)
+    text = published(name).decode(ids, skip_special_tokens=False)
+    if name != "t5-small":  # the one whose settings ask for clean_up_tokenization_spaces
+        return text
+    from transformers import PreTrainedTokenizerBase
+
+    return PreTrainedTokenizerBase.clean_up_tokenization(None, text)
