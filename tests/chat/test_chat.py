@@ -54,7 +54,7 @@ TEMPLATES = {
     "only-strings": "{% for m in messages if m.content is string %}{{ m.content }}{% endfor %}",
     "bos": "{{ bos_token }}{{ messages[0].content }}",
     "removing": "<s>{{ messages[0].content | replace('/quiet', '') | lower }}</s>",
-    "tagging": "<s>{{ messages[0].content }}{% for key, value in tools[0].items() %}<{{ key }}>{{ value }}</s>{% endfor %}",
+    "tagging": "<s>{{ messages[0].content }}{% for k, v in tools[0].items() %}<{{ k }}>{{ v }}</s>{% endfor %}",
     "built": "{% for m in messages %}{{ '<' + m.role + '>' }}{{ m.content }}{% endfor %}",
     "cutting": "<s>{{ messages[0].content.split('<pad>')[-1] }}</s>",
     "twice": "{{ messages[0].content }}|{{ messages[0].content | upper }}.",

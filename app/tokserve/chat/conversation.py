@@ -28,6 +28,8 @@ class Conversation(NamedTuple):
     tool_choice: str | dict[str, Any] | None = None
     appended: str = ""
     """Set by SGLang's rules: a text that is encoded on its own, after the prompt."""
+    response_format: dict[str, Any] | None = None
+    """The form asked of the answer. Only some formats write it into the prompt."""
 
     def place_of(self, text: str) -> str | None:
         """The first of the caller's strings that holds `text`, as a `param`."""

@@ -19,21 +19,25 @@ from tokserve.engines.base import any_of
 # What a template may trim. Bytes beyond ASCII stand for Unicode's white space.
 _SPACE = rb"(?:[ \x80-\xff]|\\[nrtf]|\\u00..)*+"
 _LONGEST_PREFIX = 12
+_BYTES_PER_LEAP = 1024
 
 
 class Screen:
     def __init__(self, markers: Markers, vocabulary: Vocabulary, sought: Set[str], rewrites: Rewrites) -> None:
         tokens = markers.tokens.values()
         self._never = any(token.single_word for token in tokens) or bool(markers.rests and rewrites.at)
-        # Such as `<`, and `\u212a`, whose lower case is `k`.
+        # The end of a string; or a letter beyond ASCII, as the Kelvin sign's lower case is `k`.
         cut_short = _SPACE + b'"' + (rb"|[\x80-\xff]" if rewrites.case else b"")
         flags = re.IGNORECASE if rewrites.case else re.NOFLAG
+        # What the template cuts at is suspect only beside a marker's first character, which most of it begins with.
+        firsts = {text[0] for text in markers.tokens}
+        suspect = sorted({*markers.tokens, *(text for text in rewrites.at if text[:1] in firsts)})
         self._beginnings = [
-            (_json(first), re.compile(_prefixes(group, cut_short), flags).search)
-            for first, group in groupby(sorted(markers.tokens), key=lambda text: text[0])
+            (_json(first), re.compile(_prefixes(group, cut_short), flags))
+            for first, group in groupby(suspect, key=lambda text: text[0])
         ]
-        self._never |= rewrites.case and any(text[0].lower() != text[0].upper() for text in markers.tokens)
-        self._rewritten = [_json(text) for text in rewrites.at]
+        self._never |= rewrites.case and any(first.lower() != first.upper() for first in firsts)
+        self._rewritten = [_json(text) for text in rewrites.at if text[:1] not in firsts]
         self._completes = None
         if markers.rests:
             usual = [re.escape(_json(text)) for text in sought if any(r.startswith(text) for r in markers.rests)]
@@ -54,15 +58,25 @@ class Screen:
             data = orjson.dumps(conversation[:4])
         except TypeError:  # a number beyond 64 bits
             return False
-        for first, search in self._beginnings:
-            start = data.find(first)
-            if start >= 0 and (search(data, start) or any(text in data for text in self._rewritten)):
+        for first, pattern in self._beginnings:
+            if first in data and (_occurs(pattern, first, data) or any(text in data for text in self._rewritten)):
                 return False
         return not (self._completes and self._completes(data))
 
     def passes_ids(self, text: str, ids: Ids) -> bool:
         """Whether each marker's id is spelled out in the prompt. Some models make one of other text."""
         return self._only_spelled or np.count_nonzero(self._table.take(ids)) == len(self._written.findall(text))
+
+
+def _occurs(pattern: re.Pattern[bytes], first: bytes, data: bytes) -> bool:
+    """`find` leaps to the pattern's first character far quicker than `search` does, as long as that is rare."""
+    start = -1
+    for _ in range(len(data) // _BYTES_PER_LEAP):
+        if (start := data.find(first, start + 1)) < 0:
+            return False
+        if pattern.match(data, start):
+            return True
+    return pattern.search(data, start + 1) is not None
 
 
 def _prefixes(texts: Iterable[str], cut_short: bytes, depth: int = 0) -> bytes:

@@ -18,6 +18,9 @@ from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
 
+_SHORT_BODY = 1024
+
+
 def chat_cost(request: ChatRequest, context: Context) -> Cost:
     located = request.return_offsets_mapping or request.return_assistant_tokens_mask or request.return_markers_mask
     tokenizer = context.tokenizer(request.tokenizer)
@@ -29,7 +32,7 @@ def conversation_cost(tokenizer: Tokenizer, messages: list[Message], size: int, 
     if (chat_format := tokenizer.chats.format) is None:
         return Cost()
     units = len(messages)
-    if size > BYTES_PER_MESSAGE * units:  # a template walks tools and calls, but only copies a message's text
+    if size > _SHORT_BODY:  # a template walks tools and calls, but only copies a message's text
         texts = sum([len(text) for message in messages if type(text := message.get("content")) is str])
         units = max(units, (size - texts) // BYTES_PER_MESSAGE)
     return chat_format.cost(units, size).plus(estimates.encoding(tokenizer, size, offsets=offsets))

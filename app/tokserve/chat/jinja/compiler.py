@@ -5,22 +5,28 @@ key. This writes `m.get("role", ...) if type(m) is dict else` that same call. On
 only for what the sandbox would allow. The tests compare both generators on every published template.
 """
 
+import json
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from keyword import iskeyword
 from typing import Any
 
+import orjson
 from jinja2 import Environment, Undefined, nodes
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import Context, Macro
 
 from tokserve.chat.jinja.meter import METER
-from tokserve.chat.jinja.sandbox import PublicNamespace, to_json
+from tokserve.chat.jinja.sandbox import PublicNamespace
 
 RenderFunction = Callable[[Context], Any]
 
 # These read variables back from the context, where this generator does not put them.
 _UNSUPPORTED = (nodes.Block, nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport, nodes.EvalContextModifier)
+_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False)
+_SMALL_JSON = 2**14
+_FLOAT_OR_NULL = re.compile(rb"(?:\d[.e][-+\de]*|null),?(?:\n|$)")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _METHODS = {
     **dict.fromkeys(("get", "items", "keys", "values"), "dict"),
@@ -34,7 +40,14 @@ _TESTS = {
     "mapping": "(type(@ := $) is dict or (type(@) is not str and isinstance(@, Mapping)))",
     "none": "((@ := $) is None)",
 }
-_FILTERS = {"trim": "(@.strip() if type(@ := $) is str else environment.filters['trim'](@))", "tojson": "to_json($)"}
+_FILTERS = {
+    METER: "metered($)",
+    "trim": "(@.strip() if type(@ := $) is str else environment.filters['trim'](@))",
+    "tojson": "to_json($)",
+    "tojson ensure_ascii=False": "to_json($)",
+    "tojson indent=2": "indented_json(context, $, 2)",
+    "tojson indent=4": "indented_json(context, $, 4)",
+}
 # Here `@` is the index of the loop.
 _LOOP_FACTS = {
     "index0": "@",
@@ -57,12 +70,32 @@ def compile_inline(environment: Environment, tree: nodes.Template) -> RenderFunc
         "environment": environment,
         "Mapping": Mapping,
         "PublicNamespace": PublicNamespace,
-        "to_json": to_json,
+        "to_json": _to_json,
+        "indented_json": _indented_json,
         "callee": _callee,
         **generator.absent,
     }
     exec(compile(generator.stream.getvalue(), "<template>", "exec"), names)  # type: ignore[attr-defined]
     return names["root"]  # type: ignore[return-value]
+
+
+def _to_json(value: Any) -> str:
+    if type(value) is str:
+        return orjson.dumps(value).decode()  # the same for a string, and far quicker for a long one
+    return _JSON.encode(value)
+
+
+def _indented_json(context: Context, value: Any, indent: int) -> str:
+    """`json` indents in Python. `orjson` differs only in its floats, in writing NaN as null, and in indenting by 2."""
+    try:
+        data = orjson.dumps(value, option=orjson.OPT_INDENT_2) if len(orjson.dumps(value)) < _SMALL_JSON else None
+    except TypeError:
+        data = None
+    if data is None or _FLOAT_OR_NULL.search(data):
+        return str(context.environment.filters["tojson"](context, value, indent=indent))  # type: ignore[call-arg]
+    if indent == 2:
+        return data.decode()
+    return "\n".join([line[: len(line) - len(line.lstrip(" "))] + line for line in data.decode().split("\n")])
 
 
 def _callee(context: Context, function: Any) -> Any:
@@ -102,20 +135,20 @@ class _Generator(CodeGenerator):
         key = node.arg.value if isinstance(node.arg, nodes.Const) else None
         if isinstance(key, str) and key not in _DICT_ATTRIBUTES:
             self._look_up(node.node, key, "dict", "getitem", frame)
+        elif type(key) is int and key == 0:
+            self._write_around("(@[0] if type(@ := $) is list and @ else environment.getitem(@, 0))", node.node, frame)
         else:
             super().visit_Getitem(node, frame)
 
     def visit_Test(self, node: nodes.Test, frame: Frame) -> None:
-        if node.name in _TESTS and not _has_arguments(node):
-            self._write_around(_TESTS[node.name], node.node, frame)
+        if code := _TESTS.get(_signature(node)):
+            self._write_around(code, node.node, frame)
         else:
             super().visit_Test(node, frame)
 
     def visit_Filter(self, node: nodes.Filter, frame: Frame) -> None:
-        if node.node is not None and node.name == METER:
-            self._write_around("metered($)", node.node, frame)
-        elif node.node is not None and node.name in _FILTERS and not _has_arguments(node):
-            self._write_around(_FILTERS[node.name], node.node, frame)
+        if node.node is not None and (code := _FILTERS.get(_signature(node))):
+            self._write_around(code, node.node, frame)
         else:
             super().visit_Filter(node, frame)
 
@@ -181,8 +214,16 @@ class _Generator(CodeGenerator):
         self.write(after)
 
 
-def _has_arguments(node: nodes.Test | nodes.Filter) -> bool:
-    return bool(node.args or node.kwargs or node.dyn_args or node.dyn_kwargs)
+def _signature(node: nodes.Test | nodes.Filter) -> str:
+    """Its name and its keyword arguments. Empty if it has arguments of another kind."""
+    if (
+        node.args
+        or node.dyn_args
+        or node.dyn_kwargs
+        or any(type(pair.value) is not nodes.Const for pair in node.kwargs)
+    ):
+        return ""
+    return " ".join([node.name, *(f"{pair.key}={pair.value.as_const()!r}" for pair in node.kwargs)])
 
 
 def _can_be_indexed(loop: nodes.For) -> bool:

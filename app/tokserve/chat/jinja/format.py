@@ -5,6 +5,7 @@ import logging
 from tokserve.chat.base import ChatOptions, ChatSource, Prompt, TextEncoder
 from tokserve.chat.conversation import Conversation
 from tokserve.chat.jinja.encoder import TemplateEncoder
+from tokserve.chat.jinja.probes import Timing
 from tokserve.chat.jinja.template import ChatTemplate
 from tokserve.cost import Budget, Cost
 from tokserve.errors import Code, LoadError, RequestError, quote, suggest
@@ -34,16 +35,14 @@ class JinjaFormat:
                 log(logging.WARNING, self._problems[key], tokenizer=source.name)
             else:
                 self._encoders[key] = TemplateEncoder(template, source.vocabulary, shortcuts=source.shortcuts)
-        self._timings = [encoder.timing for encoder in self._encoders.values()]
+        timings = [encoder.timing for encoder in self._encoders.values()]
+        self._slowest = Timing(*map(max, zip(Timing(0, 1), *timings, strict=True)))
         self.assistant_mask_templates = sorted(
             key for key, encoder in self._encoders.items() if encoder.template.syntax.marks_generation
         )
 
     def cost(self, messages: int, size: int) -> Cost:
-        seconds = 0.0
-        for timing in self._timings:
-            seconds = max(seconds, timing.seconds(messages))
-        return Cost(2000 * messages + 16 * size, _RENDERINGS * seconds + 2e-9 * size)
+        return Cost(2000 * messages + 16 * size, _RENDERINGS * self._slowest.seconds(messages) + 2e-9 * size)
 
     def encode(self, conversation: Conversation, options: ChatOptions, encoder: TextEncoder, budget: Budget) -> Prompt:
         key = options.template

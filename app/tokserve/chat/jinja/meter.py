@@ -1,6 +1,6 @@
 """Bounds on the time and the size of one request's renderings."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from time import thread_time
 from typing import Any
@@ -26,16 +26,14 @@ class Meter:
         self._budget = budget
         self._allowed = 2**12
         self._next_check = _STEPS_BETWEEN_CHECKS
-        self._started = self._now = None
+        self._started: float | None = None
+        self._now: datetime | None = None
         self.steps = 0
         """The turns of all loops."""
         self.pieces: list[str] = []
         """What the latest rendering has written."""
         self.generated: list[tuple[int, str]] = []
         """Its `{% generation %}` blocks, each with the number of pieces before it."""
-
-    _started: float | None
-    _now: datetime | None
 
     def now(self) -> datetime:
         """Read once, so that the renderings agree."""
@@ -71,7 +69,7 @@ class Meter:
                 allowed = self._allowed
         return "".join(kept)
 
-    def _each(self, items: Sequence[Any]) -> Iterator[Any]:
+    def _each(self, items: Iterable[Any]) -> Iterator[Any]:
         for item in items:
             self.steps += 1
             if self.steps > self._next_check:

@@ -35,7 +35,8 @@ class Timing(NamedTuple):
     """The power of the number of messages by which the time grows: 1, or 2 for a quadratic template."""
 
     def seconds(self, messages: int) -> float:
-        return self.seconds_each * (messages + 2) * math.pow(max(1, messages / _TIMED_MESSAGES), self.growth - 1)
+        linear = self.seconds_each * (messages + 2)
+        return linear * math.pow(messages / _TIMED_MESSAGES, self.growth - 1) if messages > _TIMED_MESSAGES else linear
 
 
 class Prober:

@@ -1,5 +1,7 @@
 """A template's text, compiled and run."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -15,6 +17,15 @@ from tokserve.errors import Code, RequestError, quote
 _SANDBOX = Sandbox()
 FUNCTIONS: dict[str, Any] = _SANDBOX.globals
 """What templates can call, by name."""
+
+
+class _ReadOnlyContext(Context):
+    """Quicker to make. Inline code stores nothing in its context, so all can share the rest."""
+
+    environment, eval_ctx, name, vars = _SANDBOX, nodes.EvalContext(_SANDBOX), None, {}  # noqa: RUF012
+
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self.parent = variables
 
 
 class Program:
@@ -34,14 +45,16 @@ class Program:
         except (SyntaxError, RecursionError) as error:  # from Python, about the code that Jinja wrote
             raise ValueError(getattr(error, "msg", "it is nested too deeply")) from None
         self._root: RenderFunction = template.root_render_func if template else inline  # type: ignore[assignment]
-        self._blocks = template.blocks if template else {}
+        self._context: Callable[[dict[str, Any]], Context] = (
+            partial(Context, _SANDBOX, name=None, blocks=template.blocks) if template else _ReadOnlyContext
+        )
 
     def render(self, variables: dict[str, Any], meter: Meter) -> str:
         """`variables` must include `FUNCTIONS`, and are this rendering's own."""
         variables[METER] = meter
         meter.pieces, meter.generated = [], []
         try:
-            text = meter.join(self._root(Context(_SANDBOX, variables, None, self._blocks)), meter.pieces)
+            text = meter.join(self._root(self._context(variables)), meter.pieces)
             if self.syntax.may_write_surrogates and not text.isascii():
                 text.encode()
             return text

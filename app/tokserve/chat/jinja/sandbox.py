@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-import orjson
 from jinja2 import nodes, pass_context
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
@@ -61,13 +60,6 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def handle_exception(self, source: str | None = None) -> NoReturn:
         raise  # Jinja's rewritten traceback is a cycle, which would keep the conversation in memory
-
-
-def to_json(value: Any) -> str:
-    """`json.dumps`, with characters beyond ASCII as they are."""
-    if type(value) is str:
-        return orjson.dumps(value).decode()  # the same for a string, and far quicker for a long one
-    return _JSON.encode(value)
 
 
 class _GenerationTag(Extension):
@@ -132,4 +124,3 @@ def _raise_exception(message: object) -> NoReturn:
 
 
 _PRIVATE_NAME = "a namespace takes no name that begins with _"
-_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False)
