@@ -19,13 +19,13 @@ FUNCTIONS: dict[str, Any] = _SANDBOX.globals
 """What templates can call, by name."""
 
 
-class _ReadOnlyContext(Context):
-    """Quicker to make. Inline code stores nothing in its context, so all can share the rest."""
+class _InlineContext(Context):
+    """Quicker to make: it has only what inline code reads, and shares what that never changes."""
 
-    environment, eval_ctx, name, vars = _SANDBOX, nodes.EvalContext(_SANDBOX), None, {}  # noqa: RUF012
+    environment, eval_ctx, name = _SANDBOX, nodes.EvalContext(_SANDBOX), None
 
     def __init__(self, variables: dict[str, Any]) -> None:
-        self.parent = variables
+        self.parent, self.vars, self.exported_vars = variables, {}, set()
 
 
 class Program:
@@ -46,7 +46,7 @@ class Program:
             raise ValueError(getattr(error, "msg", "it is nested too deeply")) from None
         self._root: RenderFunction = template.root_render_func if template else inline  # type: ignore[assignment]
         self._context: Callable[[dict[str, Any]], Context] = (
-            partial(Context, _SANDBOX, name=None, blocks=template.blocks) if template else _ReadOnlyContext
+            partial(Context, _SANDBOX, name=None, blocks=template.blocks) if template else _InlineContext
         )
 
     def render(self, variables: dict[str, Any], meter: Meter) -> str:
