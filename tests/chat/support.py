@@ -1,4 +1,4 @@
-"""Chats in process, over a small byte-level vocabulary that has ChatML's special tokens and `<think>` as an ordinary one."""
+"""Chats in process, over a small byte-level vocabulary with ChatML's special tokens and an ordinary `<think>`."""
 
 import copy
 from pathlib import Path

@@ -23,7 +23,8 @@ VALUES = [
     {"a": " x ", "items": 1, "get": 2, "_a": 3, "split": 4},
 ]
 SOURCES = [
-    "{{ x.a }}|{{ x['a'] }}|{{ x.b is defined }}|{{ x.b is undefined }}|{{ x[0] }}|{{ x._a }}|{{ x['items'] is number }}",
+    "{{ x.a }}|{{ x['a'] }}|{{ x.b is defined }}|{{ x.b is undefined }}|{{ x[0] }}|{{ x._a }}"
+    "|{{ x['items'] is number }}",
     "{{ x.b.c }}",
     "{{ x.__class__ }}{{ x['__class__'] }}",
     "{{ x.__class__.__name__ }}",
@@ -35,20 +36,25 @@ SOURCES = [
     "{{ x is string }}{{ x is mapping }}{{ x is none }}{{ x is not iterable }}{{ 1 is none }}{{ x | trim }}",
     "{{ (x | safe).strip() + '<' }}{{ x | safe | trim + '<' }}{{ x | safe | tojson }}",
     "{{ missing | tojson }}",
-    "{% for a in x %}{{ loop.index }}{{ loop.first }}{{ loop.last }}{{ loop.length }}{{ loop.previtem }}{{ loop.nextitem }}{% endfor %}",
-    "{% for a in x %}{% for b in [loop.index0, 1] %}{{ b }}{{ loop.index0 }}{% endfor %}{{ loop.last }}{% endfor %}{{ a }}",
+    "{% for a in x %}{{ loop.index }}{{ loop.first }}{{ loop.last }}{{ loop.length }}{{ loop.previtem }}"
+    "{{ loop.nextitem }}{% endfor %}",
+    "{% for a in x %}{% for b in [loop.index0, 1] %}{{ b }}{{ loop.index0 }}{% endfor %}{{ loop.last }}"
+    "{% endfor %}{{ a }}",
     "{% for a in x %}{% for b in x if loop.first %}{{ loop.index }}{% else %}{{ loop.index }}{% endfor %}{% endfor %}",
     "{% for a in x %}{{ loop.revindex }}{{ loop.cycle(1, 2) }}{% for b in x %}{{ loop.last }}{% endfor %}{% endfor %}",
     "{% for a, b in x.items() %}{% if loop.first %}{% continue %}{% endif %}{{ b }}{% break %}{% endfor %}",
     "{% for a in x recursive %}{{ loop(a) if a is sequence and a is not string else loop.depth }}{% endfor %}",
     "{% set y = 1 %}{% for a in x %}{{ y }}{% set y = loop.index %}{{ y }}{% endfor %}{{ y }}",
-    "{% set n = namespace(a=0) %}{% for a in x if n.a < 1 %}{% set n.a = n.a + 1 %}{{ a }}{% endfor %}{{ n }}{{ n.b }}{{ n['a'] }}",
+    "{% set n = namespace(a=0) %}{% for a in x if n.a < 1 %}{% set n.a = n.a + 1 %}{{ a }}{% endfor %}{{ n }}"
+    "{{ n.b }}{{ n['a'] }}",
     "{% set n = namespace(x) %}{% set n.class, n.b = 1, 2 %}{% set n.c %}c{% endset %}{{ n.class }}{{ n.c }}{{ x }}",
     "{% set n = namespace() %}{% set n._a = 1 %}",
     "{% set n = namespace() %}{% set n.a = 1 %}{{ n.__dict__ }}{{ n.__init__ }}{{ n.b.c }}",
     "{% set x.a = 1 %}",
-    "{% macro f(a, b=2) %}{{ a }}{{ b }}{{ y }}{{ kwargs }}{% endmacro %}{% set y = 5 %}{{ f(x) }}{{ f(b=x, class=1) }}{{ f(*[1]) }}",
-    "{% macro f() %}{{ caller(1) }}{% endmacro %}{% for a in x %}{% call(b) f() %}{{ b }}{{ loop.index }}{% endcall %}{% endfor %}",
+    "{% macro f(a, b=2) %}{{ a }}{{ b }}{{ y }}{{ kwargs }}{% endmacro %}{% set y = 5 %}{{ f(x) }}"
+    "{{ f(b=x, class=1) }}{{ f(*[1]) }}",
+    "{% macro f() %}{{ caller(1) }}{% endmacro %}{% for a in x %}{% call(b) f() %}{{ b }}{{ loop.index }}"
+    "{% endcall %}{% endfor %}",
     "{% block a %}{{ x }}{% endblock %}{{ self.a() }}",
     "{% autoescape true %}{{ '<' ~ x }}{% endautoescape %}",
     "{{ x | map('string') | select('ne', '1') | join('-') }}{{ range(3) | list }}{{ dict(a=x) }}{{ -1 | abs }}",

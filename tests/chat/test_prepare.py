@@ -9,7 +9,10 @@ from tests.chat.support import chat, prompt, small_library
 from tests.support import packages
 from tokserve.chat.jinja.program import Program
 
-SHOW = "{{ [messages, tools, documents, reasoning_effort | default(0), enable_thinking | default(0), thinking | default(0)] | tojson }}"
+SHOW = (
+    "{{ [messages, tools, documents, reasoning_effort | default(0), enable_thinking | default(0), "
+    "thinking | default(0)] | tojson }}"
+)
 LOOP = "{% for m in messages %}{% for part in m.content %}{% endfor %}{% endfor %}"
 TURNS = "{% for m in messages %}BODY{% endfor %}"
 TEMPLATES = {

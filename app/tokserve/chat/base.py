@@ -43,7 +43,7 @@ class ChatOptions(NamedTuple):
 
 
 class Prompt(NamedTuple):
-    count: int
+    count: int  # type: ignore[assignment]  # it hides `tuple.count`
     ids: Ids | None = None
     text: str | None = None
     """Needed with `return_text`, and when the text is what is wanted."""

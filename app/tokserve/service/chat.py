@@ -17,7 +17,6 @@ from tokserve.service import estimates
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
-
 _SHORT_BODY = 1024
 
 

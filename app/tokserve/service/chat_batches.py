@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from tokserve.chat.base import ChatOptions, Prompt
 from tokserve.core.options import EncodeOptions
@@ -16,7 +17,6 @@ from tokserve.schemas.options import resolve
 from tokserve.service import estimates
 from tokserve.service.chat import conversation_cost, conversation_of, encode_chat, prompt_options, spans_in
 from tokserve.service.context import Context, Result
-from tokserve.service.formats import to_json
 from tokserve.tokenizer import Tokenizer
 
 _NO_MASK = np.empty(0, np.int8)
@@ -32,12 +32,10 @@ def batch_chats_cost(request: BatchChatFields, context: Context) -> Cost:
     size = context.body_size // max(rows, 1) + shared
     located = options.return_offsets_mapping or request.return_assistant_tokens_mask or request.return_markers_mask
     cost = conversation_cost(tokenizer, max(conversations, key=len, default=[]), size, offsets=bool(located))
-    if options.padding or options.return_overflowing_tokens:
-        width = max(options.max_length or tokenizer.shaper.model_max_length or 0, options.pad_to_multiple_of or 0)
-        width = width if options.padding == "max_length" else options.pad_to_multiple_of or 0
-        positions = rows * (width + estimates.tokens_in(size) * (1 + options.stride))
-        return cost.times(rows).plus(estimates.POSITION.times(min(positions, context.limits.max_output_positions)))
-    return cost.times(rows)
+    width = (options.max_length or tokenizer.shaper.model_max_length or 0) if options.padding == "max_length" else 0
+    repeats = options.stride if options.return_overflowing_tokens else 0
+    positions = rows * (max(width, options.pad_to_multiple_of or 0) + estimates.tokens_in(size) * (1 + repeats))
+    return cost.times(rows).plus(estimates.POSITION.times(min(positions, context.limits.max_output_positions)))
 
 
 def batch_chats(request: BatchChatFields, context: Context) -> Result:

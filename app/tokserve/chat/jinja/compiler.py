@@ -92,7 +92,7 @@ def _indented_json(context: Context, value: Any, indent: int) -> str:
     except TypeError:
         data = None
     if data is None or _FLOAT_OR_NULL.search(data):
-        return str(context.environment.filters["tojson"](context, value, indent=indent))  # type: ignore[call-arg]
+        return str(context.environment.filters["tojson"](context, value, indent=indent))
     if indent == 2:
         return data.decode()
     return "\n".join([line[: len(line) - len(line.lstrip(" "))] + line for line in data.decode().split("\n")])

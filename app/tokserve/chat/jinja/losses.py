@@ -1,15 +1,15 @@
 """Finds what a template would leave out of a conversation, or write twice.
 
 That can depend on all of the conversation's outline: its roles in order, which messages have text or calls, and whether
-there are tools. So the outline is rendered with a numbered tag for each text, and the tags are counted. What is found
-is remembered, so that a conversation with a known outline is rendered only once.
+there are tools. So the outline is rendered with a numbered tag for each text, and the tags are counted. An outline with
+no fault is remembered, so that its next conversation is rendered only once. A fault is not: it may be due to something
+else in that conversation, and must not change the next caller's ids.
 """
 
 import json
 import re
 import secrets
 from collections import Counter
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from tokserve.chat.conversation import Conversation, Message, function_of, has_parts
@@ -20,7 +20,7 @@ from tokserve.chat.prepare.reads import Reads
 from tokserve.errors import Code, RequestError
 
 MOST_OUTLINES = 4096
-"""Remembered for a template. Each is a hash and a shared `Finding`, so they take under half a megabyte."""
+"""Remembered for a template. Each is a hash, so they take under half a megabyte."""
 
 _PREFIX = f"{secrets.randbelow(10**9) + 10**9}"
 _TAG = re.compile(_PREFIX + "[0-9]{7}")
@@ -69,8 +69,8 @@ class LossCheck:
         self._template = template
         self._reads = reads
         self._literals = template.syntax.literals
-        self._findings: dict[int, Finding] = {}
-        self._room = MOST_OUTLINES * remember
+        self._faultless: set[int] = set()
+        self._remember = remember
         alone = fit_content({"role": "user", "content": _UNREAD}, reads)
         self._copies = max(1, (template.attempt(Conversation([alone]), meter) or "").count(_UNREAD))
         """How often it writes a text on purpose."""
@@ -78,27 +78,28 @@ class LossCheck:
     def check(self, conversation: Conversation, meter: Meter) -> Finding:
         """For a conversation that `prepare_auto` has made."""
         key = self._outline(conversation)
-        finding = self._findings.get(key)
-        if finding is None:
-            if (finding := self._find(conversation, meter)) is None:
-                return _NOTHING  # the template fails, perhaps on something that an outline lacks, such as an id
-            if len(self._findings) >= self._room:
-                self._findings = {}
-            if self._room:
-                self._findings[key] = finding
-        return finding
+        if key in self._faultless:
+            return _NOTHING
+        finding = self._find(conversation, meter)
+        if finding == _NOTHING and self._remember:
+            if len(self._faultless) >= MOST_OUTLINES:
+                self._faultless = set()
+            self._faultless.add(key)
+        return finding or _NOTHING
 
     def _outline(self, conversation: Conversation) -> int:
         messages, tools, documents, variables, generation_prompt = conversation[:5]
-        outline: list[Hashable] = [generation_prompt, documents is None, not documents]
-        outline.append(tools and all(tool.get("type") == "function" for tool in tools) if tools != [] else "none")
+        outline: list[object] = [generation_prompt, documents is None, not documents, tools is None]
+        outline.append(
+            frozenset([(tool.get("type") == "function", "function" in tool) for tool in tools]) if tools else 0
+        )
         for name, value in variables.items() if variables else ():
             chosen = type(value) is bool or (type(value) is str and value in self._literals)
             outline.append((name, value if chosen else (type(value), not value)))
         ids: dict[str, int] = {}
         for message in messages:
             content = message.get("content")
-            has_text = content != "" and not content.isspace() if type(content) is str else _kind(content)
+            has_text = content != "" and not content.isspace() if type(content) is str else _kind(message)
             if len(message) == 2 and has_text is True:
                 outline.append(message["role"])
                 continue
@@ -111,6 +112,7 @@ class LossCheck:
         return hash(tuple(outline))
 
     def _find(self, conversation: Conversation, meter: Meter) -> Finding | None:
+        """None if the template fails, as it then will on the conversation."""
         tagged, expected = self._tagged(conversation.messages)
         failures, tried = [], None
         for count in range(len(REPAIRS) + 1):
@@ -122,8 +124,7 @@ class LossCheck:
             if (text := self._template.attempt(outline, meter)) is None:
                 continue
             if not (faults := _miscounted(text, expected, count)):
-                ignored = self._ignored(outline, text, meter)
-                return Finding(count, ignored) if count or ignored else _NOTHING
+                return Finding(count, self._ignored(outline, text, meter))
             failures.append(faults)
         return min(failures, key=len)[0] if failures else None
 
@@ -170,11 +171,12 @@ class LossCheck:
         return None
 
 
-def _kind(content: Any) -> Hashable:
-    """Of content that is not a string."""
-    if type(content) is not list:
-        return type(content), not content
-    return tuple(isinstance(part, dict) and bool(str(part.get("text", "")).strip()) for part in content)
+def _kind(message: Message) -> object:
+    """Of its content, which is not a string."""
+    content = message.get("content")
+    if has_parts(message):
+        return tuple(bool(part["text"].strip()) for part in message["content"])
+    return type(content), not content
 
 
 def _function(call: dict[str, Any]) -> dict[str, Any]:

@@ -52,7 +52,8 @@ def read_syntax(tree: nodes.Template) -> Syntax:
 
 
 def _rewrites(tree: nodes.Template) -> Rewrites:
-    sought, case = set(), False
+    sought: set[str] = set()
+    case = False
     for name, arguments in _operations(tree):
         first = arguments[0].value if arguments and isinstance(arguments[0], nodes.Const) else None
         if name in _CHANGING_CASE:

@@ -130,9 +130,9 @@ def _without_billing_header(parts: list[dict[str, Any]]) -> list[dict[str, Any]]
 def _sglang_message(given: Message, index: int, as_parts: bool, parser: ArgumentParser) -> Message:
     role, content = role_of(given, index).lower(), given.get("content")
     values = {} if role == "user" else {key: given.get(key) for key in _SGLANG_KEYS}
-    thoughts = []
+    thoughts: list[str] = []
     if not isinstance(content, str):
-        texts = []
+        texts: list[str] = []
         for part, key in _parts(content, index, _SGLANG_TEXTS):
             (thoughts if part["type"] in ("thinking", "reasoning") else texts).append(part[key])
         content = (
@@ -168,8 +168,10 @@ def _parts(content: Any, index: int, text_keys: dict[str, str]) -> list[tuple[di
 
 def _calls(message: Message, index: int, parser: ArgumentParser, *, strict: bool) -> list[dict[str, Any]]:
     """With their arguments parsed. Those that are no JSON object are refused if `strict`, and else taken for none."""
+    if not isinstance(message["tool_calls"], list):
+        raise invalid(f"messages[{index}].tool_calls", "It should be a list of calls.")
     calls = []
-    for number, call in enumerate(given if isinstance(given := message["tool_calls"], list) else [None]):
+    for number, call in enumerate(message["tool_calls"]):
         function = function_of(call)
         if not function or call.get("type", "function") != "function":
             problem = 'Write a call as {"type": "function", "function": {"name": "...", "arguments": "..."}}.'
