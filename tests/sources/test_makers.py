@@ -24,6 +24,7 @@ from tests.support.library import Library
 from tests.support.models import rank_file, reference_ids
 from tests.support.texts import MULTILINGUAL, TEN, odd_text
 from tokserve.errors import ConfigError, RequestError
+from tokserve.sources.fetcher import Fetcher
 from tokserve.sources.presets import presets
 
 TOKENS = [bytes([byte]) for byte in range(256)] + [b"he", b"ll", b"hell", b"hello", b" hello"]
@@ -155,6 +156,29 @@ def test_tekken(tmp_path):
     templated = Library.of(tmp_path, source=source, chat_template="[X]{{ messages[0].content }}")
     assert templated.ids("[X]") == library.ids("[X]")
     assert templated.ids("[X]", special_text="parse") == [1, 2]
+
+
+def test_the_settings_beside_a_makers_file(tmp_path):
+    (tmp_path / "tekken.json").write_text(tekken())
+    (tmp_path / "chat_template.json").write_text('{"chat_template": "[INST]{{ messages[0].content }}"}')
+    (tmp_path / "added_tokens.json").write_text('{"[INST]": 3, "<new>": 290}')
+    assert tokserve("check", tmp_path).text.count("such as '<new>'") == 1
+    library = reopened(tmp_path, tmp_path)
+    assert library.describe()["chat_templates"] == ["default"]
+    assert library.ids("[INST]hello", special_text="parse") == [1, 3, 289]
+
+
+def test_mistrals_file_beside_a_tokenizer_json_builds_the_chats(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 7}, unk_token="a")).save(str(folder / "tokenizer.json"))
+    (folder / "tekken.json").write_text(tekken())
+    source = reopened(tmp_path, folder).tokenizer().config
+    loaded = source.source.open(source, Fetcher(60))
+    assert (loaded.model.spellings(), loaded.chat_format, loaded.maker_file.name) == (
+        {7: "a"},
+        "mistral",
+        "tekken.json",
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from tokserve.errors import LoadError
+from tokserve.errors import LoadError, quote
 from tokserve.sources.base import LoadedSource, Source, SourceConfig, SourceFiles
 from tokserve.sources.fetcher import Fetcher
+from tokserve.sources.files import read_json
 from tokserve.sources.layout import MISTRAL_FILES, TOKENIZER_FILE, matching, vocabulary_files
 from tokserve.sources.mistral_versions import model_for_library, tekken_for_library
 from tokserve.sources.model_settings import ModelSettings
+
+_ADDED_TOKENS = "added_tokens.json"
 
 
 def open_files(
@@ -52,4 +55,13 @@ def _open_own(source: Source, files: dict[str, Path], config: SourceConfig, fetc
     templates = config.chat_template or settings.chat_template
     loaded = source.open(config.model_copy(update={"chat_template": templates}), fetcher)
     exported = SourceFiles({"type": "pretrained", "name": "./files"}, {f"files/{name}": files[name] for name in files})
-    return replace(loaded, files=exported, **settings.facts())
+    listed = [token.content for token in settings.added_tokens_decoder.values()]
+    if _ADDED_TOKENS in files and isinstance(more := read_json(files[_ADDED_TOKENS]), dict):
+        listed += more
+    warnings = loaded.warnings
+    if listed and (
+        lacking := set(listed) - {*loaded.model.spellings().values(), *(t.text for t in loaded.model.added)}
+    ):
+        problem = f"Its settings list tokens that its maker's file lacks, such as {quote(min(lacking))}."
+        warnings += (f"{problem} If the model knows them, list them in added_tokens.",)
+    return replace(loaded, files=exported, warnings=warnings, **settings.facts())

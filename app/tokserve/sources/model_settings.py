@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tokserve.core.options import Side
 from tokserve.core.vocabulary import MAX_ID
 from tokserve.sources.files import file_error, read_json, read_text
+from tokserve.sources.layout import PROCESSOR_FILES, TOKENIZER_CONFIG
 
-CONFIG = "tokenizer_config.json"
 TEMPLATE = "chat_template.jinja"
 _NO_REAL_LENGTH = 10**15
 
@@ -38,15 +38,23 @@ class ModelSettings(BaseModel):
 
     @classmethod
     def read(cls, files: Mapping[str, Path]) -> Self:
+        settings = cls._of(files.get(TOKENIZER_CONFIG))
+        if TEMPLATE in files:
+            settings.chat_template["default"] = read_text(files[TEMPLATE])
+        for name in PROCESSOR_FILES:
+            settings.chat_template = settings.chat_template or cls._of(files.get(name)).chat_template
+        return settings
+
+    @classmethod
+    def _of(cls, path: Path | None) -> Self:
+        if path is None:
+            return cls()
         try:
-            settings = cls.model_validate(read_json(files[CONFIG]) if CONFIG in files else {})
+            return cls.model_validate(read_json(path))
         except ValidationError as error:
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"])) or "its top level"
-            raise file_error(files[CONFIG], None, f"{key}: {problem['msg']}. Fix the file.") from None
-        if TEMPLATE in files:
-            settings.chat_template["default"] = read_text(files[TEMPLATE])
-        return settings
+            raise file_error(path, None, f"{key}: {problem['msg']}. Fix the file.") from None
 
     def roles(self) -> dict[str, str]:
         tokens = {key.removesuffix("_token"): value for key, value in self if key.endswith("_token")}

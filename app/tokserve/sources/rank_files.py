@@ -19,7 +19,8 @@ from tokserve.sources.base import ChatFormatName, LoadedSource, Source, SourceCo
 from tokserve.sources.fetcher import HUB_PREFIX, Fetcher
 from tokserve.sources.files import file_error, head_text, numbered_lines, read_bytes
 from tokserve.sources.keys import File, Token
-from tokserve.sources.model_settings import CONFIG, TEMPLATE, ModelSettings
+from tokserve.sources.layout import TOKENIZER_CONFIG
+from tokserve.sources.model_settings import TEMPLATE, ModelSettings
 from tokserve.sources.presets import presets
 from tokserve.sources.steps import normalizer
 
@@ -71,7 +72,7 @@ class TiktokenSource(Source):
         ranks = _read_ranks(path)
         neighbors = self._local_neighbors()
         if self.preset and self.reads_neighbors() and self.file and self.file.startswith(HUB_PREFIX):
-            neighbors = {CONFIG: fetcher.file(f"{self.file.rpartition('/')[0]}/{CONFIG}")}
+            neighbors = {TOKENIZER_CONFIG: fetcher.file(f"{self.file.rpartition('/')[0]}/{TOKENIZER_CONFIG}")}
         source = self if self.name or self.preset or self.pattern else self._identified(path, ranks, neighbors)
         if source.preset:
             return _open_preset(source, path, ranks, neighbors, config)
@@ -83,7 +84,12 @@ class TiktokenSource(Source):
 
     def _local_neighbors(self) -> dict[str, Path]:
         paths = super().local_files() if self.reads_neighbors() else []
-        return {name: file for path in paths for name in (CONFIG, TEMPLATE) if (file := path.with_name(name)).is_file()}
+        return {
+            name: file
+            for path in paths
+            for name in (TOKENIZER_CONFIG, TEMPLATE)
+            if (file := path.with_name(name)).is_file()
+        }
 
     def _identified(self, path: Path, ranks: dict[bytes, int], neighbors: dict[str, Path]) -> Self:
         digest, named_class = _digest(ranks), ModelSettings.read(neighbors).tokenizer_class
@@ -135,7 +141,7 @@ def _open_preset(
     if _digest(ranks) != preset.sha256:
         warnings.append(f"{path.name} does not hold the published ranks of {source.preset}. Check `preset`.")
     if preset.unnamed_tokens and not listed:
-        warnings.append(f"Its special tokens have no names. Put the model's {CONFIG} beside {path.name}.")
+        warnings.append(f"Its special tokens have no names. Put the model's {TOKENIZER_CONFIG} beside {path.name}.")
     steps = normalizer(config.model_copy(update={"normalizer": config.normalizer + preset.normalizer}))
     template = Template.around([ids[text] for text in preset.prefix if text in ids])
     model = TiktokenModel(ranks, source.pattern or preset.pattern, tuple(added.values()), None, steps, template)
