@@ -12,6 +12,7 @@ from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 import tokserve
 from tests.chat.openai_form import CHATS, FINE, HI, WEATHER, A, called, refusal, result, said, with_text_everywhere
 from tests.support.library import write_config
+from tests.support.server import Server
 from tokserve.errors import LoadError
 
 DATA = MistralTokenizer._data_path()
@@ -110,6 +111,15 @@ def test_later_versions(tmp_path, version):
         chats.append({"messages": [HI], "reasoning_effort": "high"})
     for chat in chats:
         assert tokenizer.chat(**chat)["input_ids"] == expected(library, **chat), chat
+
+
+def test_version_15_writes_the_schema_of_the_answer(tmp_path):
+    path = newer_tekken(tmp_path, "v15")
+    library = MistralTokenizer.from_file(path)
+    shape = {"type": "json_schema", "json_schema": {"name": "city", "schema": WEATHER["function"]["parameters"]}}
+    with Server(path) as server:
+        ids = server.post("/v1/chat/completions/render", messages=[HI], response_format=shape)["token_ids"]
+    assert ids == expected(library, messages=[HI], response_format=shape) != expected(library, messages=[HI])
 
 
 IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}

@@ -49,8 +49,7 @@ class HarmonyFormat:
         self._is_marker = vocabulary.mask(_MARKERS.values())
 
     def cost(self, messages: int, size: int) -> Cost:
-        """Tools that are not cached take the time for each byte; a text takes none of it."""
-        return Cost(2000 * messages + 16 * size, 40e-6 + 25e-6 * messages + 0.25e-6 * size)
+        return Cost(2000 * messages + 16 * size, 40e-6 + 40e-6 * messages + 5e-9 * size)
 
     def encode(self, conversation: Conversation, options: ChatOptions, encoder: TextEncoder, budget: Budget) -> Prompt:
         auto = options.prepare == "auto"

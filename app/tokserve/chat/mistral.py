@@ -14,6 +14,7 @@ from tokserve.chat.typed import (
     FormatUnavailable,
     SpecialTexts,
     TypedMessage,
+    answer_schema,
     effort_of,
     read_messages,
     read_tools,
@@ -51,8 +52,8 @@ class MistralFormat:
         self._takes_effort = any(self._probe([_HI], reasoning_effort=effort) for effort in ("none", "high"))
 
     def cost(self, messages: int, size: int) -> Cost:
-        """Text takes under a microsecond a byte, and the check of a tool's schema over two."""
-        return Cost(4000 * messages + 64 * size, 150e-6 + 35e-6 * messages + 1.2e-6 * size)
+        """A message takes 30 µs, and the check of a tool's schema ten times that for as many bytes."""
+        return Cost(4000 * messages + 64 * size, 100e-6 + 100e-6 * messages + 0.5e-6 * size)
 
     def encode(self, conversation: Conversation, options: ChatOptions, encoder: TextEncoder, budget: Budget) -> Prompt:
         auto = options.prepare == "auto"
@@ -70,12 +71,14 @@ class MistralFormat:
             )
             raise RequestError(Code.CHAT_TEMPLATE, message, f"messages[{len(messages) - 1}]")
         self._special_texts.check(conversation, options)
+        asks_for_json = answer_schema(conversation) or (conversation.response_format or {}).get("type") == "json_object"
         try:
             tokens = self._tokens(
                 messages,
                 tools=conversation.tools or None,
                 continue_final_message=bool(conversation.continued_key),
                 reasoning_effort=effort_of(conversation, options) if self._takes_effort or not auto else None,
+                response_format=conversation.response_format if asks_for_json else {},
             )
         except BaseException as error:  # it also refuses with `assert`, and with the errors of what it calls
             if isinstance(error, MemoryError) or not (isinstance(error, Exception) or is_panic(error)):

@@ -67,6 +67,12 @@ def effort_of(conversation: Conversation, options: ChatOptions) -> Any:
     return conversation.reasoning_effort or (variables or {}).get("reasoning_effort")
 
 
+def answer_schema(conversation: Conversation) -> dict[str, Any] | None:
+    """The `json_schema` of its `response_format`, with a `name` and a `schema`."""
+    named = (conversation.response_format or {}).get("json_schema")
+    return named if isinstance(named, dict) and "schema" in named else None
+
+
 def refuse_template_options(conversation: Conversation, options: ChatOptions, format_name: str) -> None:
     asked = {
         "chat_template": options.template is not None,

@@ -18,6 +18,8 @@ class ChatFields(CompatRequest):
     """A variable for the template."""
     chat_template_kwargs: dict[str, Any] | None = None
     """Further variables for the template."""
+    response_format: dict[str, Any] | None = None
+    """Some chat formats write a JSON schema into the prompt. A template never does."""
 
     def conversation(
         self,
@@ -34,4 +36,5 @@ class ChatFields(CompatRequest):
             "content" if self.continue_final_message else None,
             self.reasoning_effort,
             tool_choice,
+            response_format=self.response_format,
         )

@@ -1,6 +1,5 @@
 """OpenAI's token counting. A Responses request is translated as vLLM translates it."""
 
-import json
 from typing import Any
 
 from tokserve.api.compat import estimates, work
@@ -24,9 +23,9 @@ from tokserve.api.compat.openai_schemas import (
 from tokserve.api.operation import OperationContext, costs
 from tokserve.chat.conversation import Conversation
 from tokserve.errors import STATUS, Code, RequestError
-from tokserve.service.context import Context, Result
-from tokserve.tokenizer import Tokenizer
+from tokserve.service.context import Result
 
+_OBJECT: Result = {"object": "response.input_tokens"}
 _ERROR_CODES = {
     Code.UNKNOWN_TOKENIZER: "model_not_found",
     Code.UNAUTHORIZED: "invalid_api_key",
@@ -85,9 +84,9 @@ def count_response(request: OpenAiResponsesRequest, context: OperationContext) -
         continued_key="content" if is_open else None,
         reasoning_effort=request.reasoning.effort if request.reasoning else None,
         tool_choice=choice,
+        response_format=_response_format(request.text.format) if request.text and request.text.format else None,
     )
-    schema = request.text.format if request.text else None
-    return _answer(count(tokenizer, request, conversation, context, chat.renamed), schema, tokenizer, context)
+    return _OBJECT | count(tokenizer, request, conversation, context, chat.renamed)
 
 
 @dialect.route("POST", "/v1/chat/completions/input_tokens", OpenAiCount, at_root=True)
@@ -107,18 +106,13 @@ def count_chat(request: OpenAiChatRequest, context: OperationContext) -> Result:
             tools=[{"type": "function", "function": function} for function in request.functions],
             tool_choice={"type": "function", "function": choice} if isinstance(choice, dict) else choice,
         )
-    schema = (request.response_format or {}).get("json_schema")
-    return _answer(count(tokenizer, request, conversation, context), schema, tokenizer, context)
+    return _OBJECT | count(tokenizer, request, conversation, context)
 
 
-def _answer(counted: Result, answer_format: Any, tokenizer: Tokenizer, context: Context) -> Result:
-    """A hosted model reads the schema of its answer in the prompt. An open server only constrains the sampling."""
-    if isinstance(answer_format, dict) and "schema" in answer_format and work.counts_only(tokenizer):
-        schema = json.dumps(answer_format["schema"], ensure_ascii=False, separators=(",", ":"))
-        text = f"\n\n# Response Formats\n\n## {answer_format.get('name', '')}\n\n{schema}"
-        context.tokens = counted["input_tokens"] + len(tokenizer.encode([text], "text", context).values)
-        counted = {"input_tokens": context.tokens, "estimate": True}
-    return {"object": "response.input_tokens", **counted}
+def _response_format(flat: dict[str, Any]) -> dict[str, Any]:
+    """In the form of Chat Completions."""
+    schema = {key: value for key, value in flat.items() if key != "type"}
+    return {"type": "json_schema", "json_schema": schema} if flat.get("type") == "json_schema" else flat
 
 
 def _add_item(chat: Translation, origin: str, item: Item, *, every_part: bool) -> None:

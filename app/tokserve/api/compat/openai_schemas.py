@@ -96,7 +96,7 @@ class OpenAiReasoningConfig(Part):
 
 class OpenAiTextConfig(Part):
     format: dict[str, Any] | None = None
-    """A JSON schema here counts for the chat format `openai`."""
+    """Some chat formats write a JSON schema into the prompt."""
 
 
 class OpenAiResponsesRequest(CompatRequest):
@@ -129,8 +129,6 @@ class OpenAiChatRequest(ChatFields):
     """The older form of `tools`."""
     function_call: str | dict[str, Any] | None = None
     """The older form of `tool_choice`."""
-    response_format: dict[str, Any] | None = None
-    """A JSON schema here counts for the chat format `openai`."""
 
 
 class OpenAiCount(Answer):

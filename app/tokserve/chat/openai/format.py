@@ -1,11 +1,21 @@
 """The chat format that only counts: each message's texts, and the fixed tokens of its model's rule."""
 
+import json
+
 from tokserve.chat.base import ChatOptions, ChatSource, Prompt, TextEncoder
 from tokserve.chat.conversation import Conversation, function_of
 from tokserve.chat.openai.images import image_tokens
 from tokserve.chat.openai.rules import Rule, rule_for, rules
 from tokserve.chat.openai.tools import as_typescript
-from tokserve.chat.typed import ROLES, SpecialTexts, TypedMessage, read_messages, read_tools, refuse_template_options
+from tokserve.chat.typed import (
+    ROLES,
+    SpecialTexts,
+    TypedMessage,
+    answer_schema,
+    read_messages,
+    read_tools,
+    refuse_template_options,
+)
 from tokserve.cost import Budget, Cost
 
 _RESULT_ROLES = ("tool", "function")
@@ -55,12 +65,15 @@ class OpenAiFormat:
             texts += [as_typescript(tools), chosen]
             fixed += _FOR_TOOLS_IN_A_SYSTEM_MESSAGE if system else _FOR_TOOLS
             fixed += _FOR_NAMED_CHOICE if chosen else _FOR_CHOICE_OF_NONE * (conversation.tool_choice == "none")
+        if schema := answer_schema(conversation):
+            written = json.dumps(schema["schema"], ensure_ascii=False, separators=(",", ":"))
+            texts.append(f"\n\n# Response Formats\n\n## {schema.get('name', '')}\n\n{written}")
 
         exact = (
             is_known
             and rule.exact
             and rule.vocabulary == encoder.vocabulary.base_size
-            and not (tools or conversation.continued_key)
+            and not (tools or schema or conversation.continued_key)
             and all(_is_plain_text(message, rule) for message in messages)
         )
         rows = encoder.engine.encode([text for text in texts if text], False, budget)
