@@ -20,12 +20,12 @@ from tokserve.api.compat.anthropic_schemas import (
     Effort,
 )
 from tokserve.api.compat.counting import Translation, count, function_call, function_tool
-from tokserve.api.compat.dialect import Dialect
+from tokserve.api.compat.dialect import Dialect, status_of
 from tokserve.api.operation import OperationContext, costs
 from tokserve.chat.base import ChatOptions
 from tokserve.chat.conversation import Conversation, Message
 from tokserve.cost import Budget
-from tokserve.errors import STATUS, Code, RequestError
+from tokserve.errors import Code, RequestError
 from tokserve.service.chat import encode_chat
 from tokserve.service.context import Result
 from tokserve.settings import Limits
@@ -51,7 +51,7 @@ _PROBED: WeakKeyDictionary[Tokenizer, _Probed] = WeakKeyDictionary()
 
 
 def _error(error: RequestError) -> tuple[int, Any]:
-    status = 400 if STATUS[error.code] == 422 else STATUS[error.code]
+    status = status_of(error)
     detail = {"type": _ERROR_TYPES.get(status, "invalid_request_error"), "message": error.message}
     return status, {"type": "error", "error": detail, "request_id": None}
 

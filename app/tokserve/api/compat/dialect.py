@@ -82,6 +82,11 @@ class Dialect:
         return register
 
 
+def status_of(error: RequestError) -> int:
+    """For the servers that never answer 422."""
+    return 400 if STATUS[error.code] == 422 else STATUS[error.code]
+
+
 class OpenAiError(Answer):
     message: str
     type: str

@@ -8,14 +8,14 @@ from pydantic import Field
 
 from tokserve.api.compat import estimates, work
 from tokserve.api.compat.chats import ChatFields
-from tokserve.api.compat.dialect import CompatRequest, Dialect
+from tokserve.api.compat.dialect import CompatRequest, Dialect, status_of
 from tokserve.api.compat.pieces import joined_pieces, pieces_of
 from tokserve.api.compat.unions import TextOrList
 from tokserve.api.operation import OperationContext, costs
 from tokserve.chat.base import ChatOptions
 from tokserve.core.rows import Ids
 from tokserve.core.shaping.template import Fixed
-from tokserve.errors import STATUS, Code, RequestError
+from tokserve.errors import Code, RequestError
 from tokserve.schemas.base import Answer, examples
 from tokserve.schemas.chat import MessageList
 from tokserve.schemas.encoding import IdList
@@ -91,7 +91,7 @@ class LlamaCppError(Answer):
 
 
 def _error(error: RequestError) -> tuple[int, Any]:
-    status = 400 if STATUS[error.code] == 422 else STATUS[error.code]
+    status = status_of(error)
     kind = _ERROR_TYPES.get(status, "invalid_request_error")
     return status, {"error": {"code": status, "message": error.message, "type": kind}}
 

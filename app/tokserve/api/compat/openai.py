@@ -4,7 +4,7 @@ from typing import Any
 
 from tokserve.api.compat import estimates, work
 from tokserve.api.compat.counting import Translation, count, function_call, function_tool
-from tokserve.api.compat.dialect import Dialect
+from tokserve.api.compat.dialect import Dialect, status_of
 from tokserve.api.compat.openai_schemas import (
     Content,
     Item,
@@ -22,7 +22,7 @@ from tokserve.api.compat.openai_schemas import (
 )
 from tokserve.api.operation import OperationContext, costs
 from tokserve.chat.conversation import Conversation
-from tokserve.errors import STATUS, Code, RequestError
+from tokserve.errors import Code, RequestError
 from tokserve.service.context import Result
 
 _OBJECT: Result = {"object": "response.input_tokens"}
@@ -34,7 +34,7 @@ _ERROR_CODES = {
 
 
 def _error(error: RequestError) -> tuple[int, Any]:
-    status = 400 if STATUS[error.code] == 422 else STATUS[error.code]
+    status = status_of(error)
     detail = {
         "message": error.message,
         "type": "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error",

@@ -1,124 +1,33 @@
 """vLLM's render routes: a whole generation request becomes its ids. Routers call them for every request."""
 
 import random
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from tokserve.api.compat import estimates, work
-from tokserve.api.compat.dialect import LENIENT, CompatRequest
-from tokserve.api.compat.unions import Prompts
-from tokserve.api.compat.vllm import VllmChatFields, dialect
+from tokserve.api.compat.vllm import dialect
+from tokserve.api.compat.vllm_render_schemas import (
+    RenderRequest,
+    VllmChatRenderRequest,
+    VllmCompletionRenderRequest,
+    VllmRendered,
+    VllmSamplingParams,
+)
 from tokserve.api.operation import OperationContext, costs
 from tokserve.chat.base import ChatOptions
 from tokserve.chat.conversation import function_of
 from tokserve.core.rows import Ids, Spans, as_ids
 from tokserve.core.shaping.template import Slot
 from tokserve.errors import Code, RequestError
-from tokserve.schemas.base import Answer, Schema, examples
-from tokserve.schemas.chat import MessageList
 from tokserve.service.chat import encode_chat
 from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
-_Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
-_Id = Annotated[int, Field(ge=0, lt=2**32)]
-_Length = Annotated[int, Field(ge=0, lt=2**63)]
-_Real = Annotated[float, Field(allow_inf_nan=False)]
-
 _MOST_PROMPTS = 1024
 _COMPLETION_TOKENS = 16
-_CHAT = ChatOptions("vllm", compat=True)
-
-
-class VllmSamplingParams(Schema):
-    """The settings of the request that vLLM would sample with. They do not affect the ids."""
-
-    max_tokens: _Length | None = None
-    n: _Int64 | None = None
-    temperature: _Real | None = None
-    top_p: _Real | None = None
-    top_k: _Int64 | None = None
-    min_p: _Real | None = None
-    presence_penalty: _Real | None = None
-    frequency_penalty: _Real | None = None
-    repetition_penalty: _Real | None = None
-    seed: _Int64 | None = None
-
-
 _SAMPLING_FIELDS = frozenset(VllmSamplingParams.model_fields)
-
-
-class _RenderRequest(VllmSamplingParams, CompatRequest):
-    truncate_prompt_tokens: Annotated[int, Field(ge=-1)] | None = None
-    """Keep at most this many ids. -1: one less than the context length."""
-    truncation_side: Literal["left", "right"] | None = None
-    """The side to cut. Default: the left, after any special tokens that `add_special_tokens` put there."""
-    return_token_offsets: bool | None = None
-    """Fill `token_offsets`. Default: false."""
-    use_beam_search: bool | None = None
-    """Must not be true."""
-    request_id: Annotated[str, Field(max_length=1024)] | None = None
-    """Default: a random one."""
-    stream: bool | None = None
-    """Only repeated in the answer, as are `priority` and `cache_salt`."""
-    priority: _Int64 | None = None
-    cache_salt: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
-
-
-class VllmTransferParams(Schema):
-    model_config = LENIENT | {"extra": "ignore"}
-
-    prompt_token_ids: Annotated[list[_Id], Field(min_length=1, fail_fast=True)] | None = None
-    """Ids to use in place of rendering the messages."""
-
-
-class VllmChatRenderRequest(VllmChatFields, _RenderRequest):
-    """A Chat Completions request."""
-
-    model_config = LENIENT | examples({"model": "smollm2", "messages": [{"role": "user", "content": "Hi"}]})
-
-    messages: MessageList
-    """A chat, in OpenAI's form."""
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
-    """A variable for the template, which also sets `enable_thinking`."""
-    tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
-    """Checked against `tools`, which stay in the prompt whatever it says."""
-    add_special_tokens: bool | None = None
-    """Add the tokenizer's template, such as a BOS. Default: false."""
-    max_completion_tokens: _Length | None = None
-    """The newer name of `max_tokens`."""
-    kv_transfer_params: VllmTransferParams | None = None
-
-
-class VllmCompletionRenderRequest(_RenderRequest):
-    """A Completions request."""
-
-    model_config = LENIENT | examples(
-        {"prompt": "Hello world", "return_token_offsets": True}, {"prompt": [[15496, 995], [17250]]}
-    )
-
-    prompt: Prompts[_Id]
-    """A text or its ids, or a list of either."""
-    add_special_tokens: bool | None = None
-    """Add the tokenizer's template to each text. Default: true."""
-    suffix: str | None = None
-    """Must be null."""
-
-
-class VllmRendered(Answer):
-    request_id: str
-    token_ids: list[int]
-    token_offsets: list[list[int]] | None
-    """Each token's start and end, in the characters of the prompt."""
-    features: None
-    """Always null: there are no images or sounds."""
-    sampling_params: VllmSamplingParams
-    model: str | None
-    stream: bool
-    cache_salt: str | None
-    priority: int
+_CHAT = ChatOptions("vllm", compat=True)
 
 
 @dialect.route("POST", "/v1/chat/completions/render", VllmRendered, at_root=True)
@@ -196,7 +105,7 @@ def _prompt_rows(
     return list(zip(shaped.ids, spans, strict=True)), add
 
 
-def _checked_length(request: _RenderRequest, max_tokens: int | None, tokenizer: Tokenizer, context: Context) -> int:
+def _checked_length(request: RenderRequest, max_tokens: int | None, tokenizer: Tokenizer, context: Context) -> int:
     """The context length, once the options that depend on no prompt are known to be good."""
     if request.use_beam_search:
         raise RequestError(Code.INVALID_REQUEST, "vLLM renders no beam search. Turn it off.", "use_beam_search")
@@ -220,7 +129,7 @@ def _check_tool_choice(request: VllmChatRenderRequest) -> None:
 
 
 def _truncated(
-    request: _RenderRequest, ids: Ids, spans: Spans | None, length: int, tokenizer: Tokenizer, added: bool
+    request: RenderRequest, ids: Ids, spans: Spans | None, length: int, tokenizer: Tokenizer, added: bool
 ) -> tuple[Ids, Spans | None]:
     limit = length - 1 if request.truncate_prompt_tokens == -1 else request.truncate_prompt_tokens or 0
     if len(ids) <= limit:
@@ -233,7 +142,7 @@ def _truncated(
 
 
 def _rendered(
-    request: _RenderRequest,
+    request: RenderRequest,
     request_id: str,
     ids: Ids,
     spans: Spans | None,
@@ -261,7 +170,7 @@ def _rendered(
     }
 
 
-def _request_id(request: _RenderRequest) -> str:
+def _request_id(request: RenderRequest) -> str:
     return request.request_id or random.randbytes(8).hex()
 
 
