@@ -171,6 +171,7 @@ def test_refusals_name_the_field(tokenizer, chat, param):
     assert (error.status, error.param) == (422, param)
 
 
+@pytest.mark.slow
 def test_an_endless_word_takes_no_quadratic_time(tokenizer):
     started = time.process_time()
     assert tokenizer.chat([said("system", "a" * 200_000), said("user", "b" * 200_000)])["count"] > 50_000

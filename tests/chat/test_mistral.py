@@ -18,7 +18,7 @@ from tokserve.errors import LoadError
 DATA = MistralTokenizer._data_path()
 V1, V7 = "tokenizer.model.v1", "mistral_instruct_tokenizer_241114.model.v7"
 FILES = [
-    pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.suffix == ".json"))
+    pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.name not in (V1, V7)))
     for path in sorted(DATA.iterdir())
     if path.suffix == ".json" or ".model.v" in path.name
 ]
@@ -113,6 +113,7 @@ def test_later_versions(tmp_path, version):
         assert tokenizer.chat(**chat)["input_ids"] == expected(library, **chat), chat
 
 
+@pytest.mark.slow
 def test_version_15_writes_the_schema_of_the_answer(tmp_path):
     path = newer_tekken(tmp_path, "v15")
     library = MistralTokenizer.from_file(path)
@@ -153,6 +154,7 @@ def test_without_the_extra_only_chats_fail(monkeypatch):
     assert "pip install 'tokserve[mistral]'" in refusal(tokenizer.chat, messages=[HI]).message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mistral", "harmony"])
 def test_a_source_that_is_not_the_makers_fails_to_load(tmp_path, name):
     config = write_config(

@@ -104,6 +104,7 @@ def test_calls_and_results_count(server):
     assert long == (short[0] + 200, True)
 
 
+@pytest.mark.slow
 def test_the_name_picks_the_rule(own_names):
     assert counted(own_names, None, messages=HELLO) == (8, False)
     assert counted(own_names, "mine", messages=HELLO) == (8, True)
