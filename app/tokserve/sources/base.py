@@ -54,6 +54,8 @@ class LoadedSource:
     """The format to use if the YAML names none and there is no template."""
     maker_file: Path | None = None
     """The vocabulary as its maker's chat library reads it."""
+    chat_version: str | None = None
+    """What in that file decides the ids of a chat and of no text, for the fingerprint."""
 
 
 class Source(Section):

@@ -42,14 +42,16 @@ class TekkenSource(Source):
         path = fetcher.file(self.file)
         files = SourceFiles({"type": "tekken", "file": "files/tekken.json"}, {"files/tekken.json": path})
         try:
-            pattern, special, ranks = _read_tekken(read_json(path))
+            pattern, special, ranks = _read_tekken(document := read_json(path))
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             cause = f"it lacks the key {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
             raise file_error(path, None, f"this is no valid tekken.json: {cause}. Get the file again.") from None
         added = tuple(AddedToken(text, token_id, special=True) for token_id, text in enumerate(special))
         model = TiktokenModel(ranks, pattern, added, None, normalizer(config))
         roles = {role: text for role, text in _ROLES.items() if text in special}
-        return _with_mistral_rules(LoadedSource(model, files, roles, maker_file=tekken_for_library(path)), config)
+        version = repr((document["config"].get("version"), special))
+        source = LoadedSource(model, files, roles, maker_file=tekken_for_library(path), chat_version=version)
+        return _with_mistral_rules(source, config)
 
 
 class MistralSource(Source):
@@ -64,9 +66,10 @@ class MistralSource(Source):
 
     def open(self, config: SourceConfig, fetcher: Fetcher) -> LoadedSource:
         path = fetcher.file(self.file)
-        name = f"files/tokenizer.model.{model_version(path) or 'v1'}"
+        version = model_version(path) or "v1"
+        name = f"files/tokenizer.model.{version}"
         files = SourceFiles({"type": "mistral", "file": name}, {name: path})
-        return _with_mistral_rules(replace(open_sentencepiece(path, config), files=files), config)
+        return _with_mistral_rules(replace(open_sentencepiece(path, config), files=files, chat_version=version), config)
 
 
 def _with_mistral_rules(source: LoadedSource, config: SourceConfig) -> LoadedSource:
@@ -85,6 +88,8 @@ def _read_tekken(document: Any) -> tuple[str, list[str], dict[bytes, int]]:
     """The pattern, the special tokens, which take the first ids, and the ids of the others."""
     settings = document["config"]
     reserved, size = settings["default_num_special_tokens"], settings["default_vocab_size"]
+    if type(reserved) is not int or type(size) is not int:
+        raise ValueError("the sizes in its config are not whole numbers")
     if not 0 <= reserved < size <= min(MAX_ID, reserved + len(document["vocab"])) or reserved > 2**16:
         raise ValueError("the sizes in its config do not fit its vocabulary")
     if (listed := document.get("special_tokens")) is not None:
