@@ -9,7 +9,6 @@ from tests.support.server import ROOT, Server
 
 FOLDER = ROOT / "tests/data/faults"
 CASES = json.loads((FOLDER / "cases.json").read_text(encoding="utf-8"))
-NOT_YET = ("openai-form", "developer-role", "forged-markers", "o200k-long-s")
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +18,5 @@ def samples():
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_case(samples, case, request):
-    if case["id"].startswith(NOT_YET):
-        request.applymarker(pytest.mark.xfail(reason="not corrected yet", strict=False))
+def test_case(samples, case):
     check(samples, case)
