@@ -17,7 +17,8 @@ AGENT_TEMPLATE = (
     "{% if tools %}<|im_start|>tools {{ tools | tojson }}<|im_end|>{% endif %}"
     "{% for message in messages %}<|im_start|>{{ message.role }}\n"
     "{% if message.role == 'assistant' %}{% generation %}{{ message.reasoning_content }}{{ message.content }}"
-    "{% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}{% endfor %}<|im_end|>{% endgeneration %}"
+    "{% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}{% endfor %}"
+    "<|im_end|>{% endgeneration %}"
     "{% else %}{{ message.content }}<|im_end|>{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
@@ -107,7 +108,7 @@ def browser(request, playwright, downloads):
         # This channel drives an ordinary Firefox, by WebDriver BiDi.
         options = {"channel": "moz-firefox", "firefox_user_prefs": {"dom.events.testing.asyncClipboard": True}}
     else:
-        program = require("chromium", "chromium-browser", "google-chrome")
+        program = require("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
         options = {"args": ["--disable-quic"]}
     launched = getattr(playwright, request.param).launch(executable_path=program, downloads_path=downloads, **options)
     yield launched

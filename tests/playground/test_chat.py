@@ -42,7 +42,7 @@ ANTHROPIC = {
     "tools": [{"name": "weather", "input_schema": SCHEMA}],
 }
 RESPONSES = {
-    "model": "gpt-5",
+    "model": "a-hosted-model",
     "instructions": "Be brief.",
     "input": [
         {"role": "user", "content": [{"type": "input_text", "text": "Cold?"}]},

@@ -45,6 +45,7 @@ def test_a_key_repeats_the_request_that_is_on_show(new_tab, own):
     expect(tab.page.get_by_label("Decoded text")).to_have_text("blue")
 
 
+@pytest.mark.slow
 def test_it_follows_a_restart_with_other_tokenizers(new_tab, tmp_path):
     port = free_port()
     with Server("--config", write_words(tmp_path, old=words()), port=port) as server:
@@ -60,7 +61,7 @@ def test_it_follows_a_restart_with_other_tokenizers(new_tab, tmp_path):
         expect(page.locator(".facts")).to_contain_text("5 tokens")
 
 
-@pytest.mark.parametrize("path", ["/docs", "/docs/"])
+@pytest.mark.parametrize("path", [pytest.param("/docs", marks=pytest.mark.slow), "/docs/"])
 def test_the_reference_lists_every_operation_and_tries_one(new_tab, own, path):
     page = unlocked(new_tab, own, path, viewport={"width": 360, "height": 740}, color_scheme="dark").page
     paths = own.get("/openapi.json")["paths"]

@@ -88,7 +88,8 @@ def test_a_second_text_has_its_own_direction(tab):
 def test_tokens_that_share_a_character_show_its_bytes(tab, tokenizer, text):
     page = tab.open(tokenizer=tokenizer, text=text, add_special_tokens="false")
     page.locator(".strip").focus()
-    assert len(ids := tab.column()) > 1
+    ids = tab.column()
+    assert len(ids) > 1
     for token_id in ids:
         expect(tab.detail("id")).to_have_text(str(token_id))
         expect(tab.detail("bytes")).to_have_text(f"{text.encode().hex(' ').upper()} (in the text, shared)")

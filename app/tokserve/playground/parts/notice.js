@@ -12,7 +12,7 @@ const ADVICE = {
   unreachable: ["The server cannot be reached"],
   overloaded: ["The server is busy"],
   too_large: ["That is too much for this server"],
-  chat_template: ["The chat template refused"],
+  chat_template: ["The chat template refused", "Each model has its own, so another tokenizer may take this."],
   special_text: ["The text holds a special token"],
   unreadable: ["That cannot be read"],
   internal_error: ["The server failed"],

@@ -6,6 +6,7 @@ import { byId, h } from "../lib/dom.js";
 const PHRASES = [
   [/ \/tokenizers lists them\./, ""],
   [/\bmodel_max_length\b/g, "length limit of its own"],
+  [/\b(messages\[\d+\])\.tool_calls(?![\w[])/g, "the calls of $1"],
   [/\bSend (?=[a-z]+_)/g, "Fill in "],
   [/\b([Ss])et padding to false/g, "$1et padding to 'do_not_pad'"],
   [/\bset (\w+) to false/g, "untick $1"],
