@@ -122,7 +122,7 @@ class Admission:
             await self._await_turn()
             started = perf_counter()
             try:
-                return self.run_inline(job, context)
+                return self.run_inline(context, job)
             finally:
                 self.spend(perf_counter() - started)
         # An estimate is too rough to refuse by. That is left to the checks of real sizes.
@@ -147,10 +147,10 @@ class Admission:
     def is_crowded(self) -> bool:
         return self._spent_this_turn > _CROWDED_SECONDS
 
-    def run_inline(self, job: Job, context: RequestContext) -> Document:
+    def run_inline(self, context: RequestContext, job: Callable[..., Document], *arguments: Any) -> Document:
         context.running = True
         try:
-            return job()
+            return job(*arguments)
         finally:
             if context.extra:
                 self._release_extra(context)

@@ -43,7 +43,8 @@ class Exchange:
     def tokenizer(self) -> Tokenizer | None:
         """The one that the request uses, unless it uses none or several."""
         if self.context and len(given := self.context.given) == 1:
-            return next(iter(given.values()))
+            (tokenizer,) = given.values()
+            return tokenizer
         return None
 
     def check_pin(self) -> None:

@@ -21,6 +21,7 @@ from tokserve.service.parsing import parse_request
 _LARGEST_BODY = 2**19
 # A body that is slower than this goes to the app, which times and counts uploads.
 _ARRIVAL_SECONDS = 0.05
+_NO_HEADERS: Headers = []
 _UNUSUAL = frozenset([b"content-encoding", b"expect", b"origin", b"transfer-encoding", b"upgrade"])
 
 
@@ -47,12 +48,16 @@ class ShortcutProtocol(HttpProtocol):
         self._cors_headers = [(b"vary", b"Origin")] if settings.cors_origins else []
         self._route: OperationRoute | None = None
         """Set while a request is being taken here."""
+        self._pieces: list[bytes] = []
         self._arrival_timer: asyncio.TimerHandle | None = None
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
         if self._route and not self._arrival_timer:
             self._arrival_timer = self.loop.call_later(_ARRIVAL_SECONDS, self._hand_over)
+
+    def on_message_begin(self) -> None:
+        self.url, self.headers, self.expect_100_continue = b"", [], False
 
     def on_headers_complete(self) -> None:
         self._fields = fields = dict(self.headers)
@@ -68,9 +73,9 @@ class ShortcutProtocol(HttpProtocol):
             and self.parser.get_http_version() == "1.1"
             and self.parser.should_keep_alive()
         ):
-            self._route, self._pieces, self.body_left, self.framing = route, list[bytes](), length, 0
+            self._route, self.body_left, self.framing = route, length, 0
         else:
-            super().on_headers_complete()
+            self._begin_in_app()
 
     def on_body(self, body: bytes) -> None:
         if self._route:
@@ -98,7 +103,7 @@ class ShortcutProtocol(HttpProtocol):
         if admission.is_crowded:
             return False
         exchange = gate.begin(self._fields)
-        status, further = 200, Headers()
+        status, further = 200, _NO_HEADERS
         try:
             gate.check_key(exchange, route.path)
             context = exchange.new_context(None)
@@ -107,9 +112,7 @@ class ShortcutProtocol(HttpProtocol):
             if admission.lane_for(route.cost(request, body, context)):
                 return False
             exchange.check_pin()
-            document = admission.run_inline(
-                lambda: route.answer(request, context, self._fields.get(b"accept")), context
-            )
+            document = admission.run_inline(context, route.answer, request, context, self._fields.get(b"accept"))
         except NotLoaded:
             return False
         except BaseException as fault:
@@ -117,9 +120,8 @@ class ShortcutProtocol(HttpProtocol):
         finally:
             admission.spend(perf_counter() - exchange.started)
         headers = [*self.server_state.default_headers, *document_headers(document), *further]
-        self.transport.write(
-            response_bytes(status, headers + exchange.answer_headers() + self._cors_headers, document.parts)
-        )
+        headers += exchange.answer_headers() + self._cors_headers
+        self.transport.write(response_bytes(status, headers, document.parts))
         gate.end(exchange, "POST", route.path, status, self.client)
         return True
 
@@ -127,8 +129,15 @@ class ShortcutProtocol(HttpProtocol):
         if self._route and not self.transport.is_closing():
             body = b"".join(self._pieces)
             self._finish()
-            super().on_headers_complete()
+            self._begin_in_app()
             super().on_body(body)
+
+    def _begin_in_app(self) -> None:
+        head = self.url, self.headers, self.expect_100_continue
+        super().on_message_begin()  # put off until now, because only the app needs its scope
+        self.url, self.headers, self.expect_100_continue = head
+        self.scope["headers"] = self.headers
+        super().on_headers_complete()
 
     def _finish(self) -> None:
         self._route = None

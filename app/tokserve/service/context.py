@@ -13,7 +13,7 @@ Result: TypeAlias = dict[str, Any]
 class Context(Budget):
     """One for each operation. This one blocks while a tokenizer loads; the server's subclass does not."""
 
-    __slots__ = ("body_size", "chosen", "given", "parsed_size", "registry", "used")
+    __slots__ = ("_asked", "body_size", "chosen", "given", "parsed_size", "registry", "used")
 
     def __init__(self, registry: Registry, limits: Limits, chosen: str | None = None) -> None:
         super().__init__(limits)
@@ -25,15 +25,17 @@ class Context(Budget):
         self.parsed_size = 0
         """The memory that the body's items take once parsed, beyond its own size."""
         self.given: dict[Entry, Tokenizer] = {}
+        self._asked: dict[str | None, Tokenizer] = {}
         self.used = ""
         """The name of the last tokenizer that was asked for and exists, for the metrics."""
 
     def tokenizer(self, name: str | None) -> Tokenizer:
-        entry = self.registry.entry(self.chosen if name is None else name)
-        self.used = entry.name
-        # Kept, because the registry may evict it between the estimate and the work.
-        if (tokenizer := self.given.get(entry)) is None:
-            tokenizer = self.given[entry] = entry.tokenizer or self._load(entry)
+        """Kept once found, because the registry may evict it between the estimate and the work."""
+        if (tokenizer := self._asked.get(name)) is None:
+            entry = self.registry.entry(self.chosen if name is None else name)
+            self.used = entry.name
+            tokenizer = self.given.get(entry) or entry.tokenizer or self._load(entry)
+            self._asked[name] = self.given[entry] = tokenizer
         return tokenizer
 
     def _load(self, entry: Entry) -> Tokenizer:
