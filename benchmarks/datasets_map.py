@@ -77,7 +77,7 @@ def main() -> None:
 
 
 def write_corpus(path: Path, megabytes: int) -> None:
-    """Documents of about 4 KB. No two are equal, though they are cut from the same few MB of prose, code and scripts."""
+    """Documents of about 4 KB. No two are equal, though they are cut from the same few MB of real text."""
     with path.open("wb") as file:
         for number, text in enumerate(corpus.texts(3860, 250 * megabytes)):
             file.write(orjson.dumps({"id": number, "text": text}) + b"\n")

@@ -1,7 +1,7 @@
 """The records of a corpus, in batches that are ready to encode."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from tokserve.cli.parquet import is_parquet
 from tokserve.cli.progress import Progress
@@ -9,6 +9,8 @@ from tokserve.cli.records import Place, Record, field_of, parse_json
 from tokserve.cli.terminal import Failure
 from tokserve.cli.texts import Input, read_records, text_field
 from tokserve.errors import ConfigError
+
+T = TypeVar("T")
 
 _BATCH_SIZE = 2**20
 _CHAT_FIELDS = ("tools", "chat_template_kwargs")
@@ -19,6 +21,7 @@ class Item(NamedTuple):
     place: Place
     content: Any
     """A text, its words, or a conversation."""
+    size: int
     kept: Sequence[Any] = ()
     options: dict[str, Any] | None = None
 
@@ -52,41 +55,46 @@ class Corpus:
         self._words = words
 
     def batches(self, progress: Progress, most_rows: int) -> Iterator[list[Item]]:
-        """No batch spans two files."""
-        batch: list[Item] = []
-        size = 0
-        try:
-            for item, item_size in self._items(progress):
-                if batch and (size >= _BATCH_SIZE or len(batch) == most_rows or item.place.file != batch[0].place.file):
-                    yield batch
-                    batch, size = [], 0
-                batch.append(item)
-                size += item_size
-        except Failure:
-            if batch:
-                yield batch  # an earlier record may be at fault too, and is to be named first
-            raise
-        if batch:
-            yield batch
+        """No batch spans two files of records."""
+        least = _BATCH_SIZE // most_rows
+        for items in self._files(progress):
+            yield from batched(items, lambda item: max(item.size, least), _BATCH_SIZE)
 
-    def _items(self, progress: Progress) -> Iterator[tuple[Item, int]]:
+    def _files(self, progress: Progress) -> Iterator[Iterator[Item]]:
         if (field := self._input.field) is None:
-            for text in self._input.texts(progress):
-                content = text.whole()
-                yield Item(text.place, content), len(content)
+            texts = ((text.place, text.whole()) for text in self._input.texts(progress))
+            yield (Item(place, content, len(content)) for place, content in texts)
             return
+        names = [field, *self.keep, *_CHAT_FIELDS * self.has_chats]
         for path in self.files:
-            for record in read_records(path, [field, *self.keep, *_CHAT_FIELDS * self.has_chats], progress):
-                yield self._item(record, field), record.size
+            yield (self._item(record, field) for record in read_records(path, names, progress))
 
     def _item(self, record: Record, name: str) -> Item:
-        place, fields, _ = record
+        place, fields, size = record
         content = (field_of if self.has_chats or self._words else text_field)(fields, name, place)
         kept = [field_of(fields, each, place) for each in self.keep]
         if not self.has_chats:
-            return Item(place, content, kept)
+            return Item(place, content, size, kept)
         options = {key: _as_written(fields[key], place) for key in _CHAT_FIELDS if fields.get(key)}
-        return Item(place, _as_written(content, place), kept, options)
+        return Item(place, _as_written(content, place), size, kept, options)
+
+
+def batched(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    batch: list[T] = []
+    size = 0
+    try:
+        for item in items:
+            batch.append(item)
+            size += size_of(item)
+            if size >= limit:
+                yield batch
+                batch, size = [], 0
+    except Failure:
+        if batch:
+            yield batch  # an earlier record may be at fault too, and is to be named first
+        raise
+    if batch:
+        yield batch
 
 
 def _holds_records(path: str) -> bool:

@@ -1,13 +1,14 @@
 """`tokserve count`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
+from tokserve.cli.batches import batched
 from tokserve.cli.files import file_label
 from tokserve.cli.progress import Progress
 from tokserve.cli.records import Place
 from tokserve.cli.sections import ids_in_sections
-from tokserve.cli.terminal import Failure, say, write_record
+from tokserve.cli.terminal import say, write_record
 from tokserve.cli.texts import Input, Text
 from tokserve.cli.workspace import request_of
 from tokserve.errors import RequestError
@@ -30,7 +31,7 @@ class Counter:
 
     def sums(self, texts: Iterable[Text]) -> dict[str, int]:
         count = number = 0
-        for batch in _batches(texts):
+        for batch in batched(texts, _size, _BATCH_SIZE):
             count += self._count_batch(batch) if len(batch) > 1 else self.count(batch[0])
             number += len(batch)
         return {"count": count, "texts": number}
@@ -69,19 +70,5 @@ def count_all(source: Input, counter: Counter, *, as_json: bool) -> None:
         say(str(total["count"]))
 
 
-def _batches(texts: Iterable[Text]) -> Iterator[list[Text]]:
-    batch: list[Text] = []
-    size = 0
-    try:
-        for text in texts:
-            batch.append(text)
-            size += len(text.content) + _ROW_SIZE if isinstance(text.content, str) else _BATCH_SIZE
-            if size >= _BATCH_SIZE:
-                yield batch
-                batch, size = [], 0
-    except Failure:
-        if batch:
-            yield batch  # an earlier line may be at fault too, and is to be named first
-        raise
-    if batch:
-        yield batch
+def _size(text: Text) -> int:
+    return len(text.content) + _ROW_SIZE if isinstance(text.content, str) else _BATCH_SIZE

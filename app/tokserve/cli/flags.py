@@ -37,7 +37,7 @@ def request_flags(model: type[BaseModel], without: Collection[str] = ()) -> Call
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
-    kind = (get_args(field.annotation) or [field.annotation])[_MEMBER.get(name, 0)]
+    kind: Any = (get_args(field.annotation) or [field.annotation])[_MEMBER.get(name, 0)]
     kind = get_args(kind)[0] if get_origin(kind) is Annotated else kind
     names = [_RENAMED[name]] if name in _RENAMED else []
     option = functools.partial(typer.Option, *names, help=field.description, show_default=False)

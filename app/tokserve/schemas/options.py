@@ -25,7 +25,10 @@ NonNegative = Annotated[int, Field(ge=0, le=2**40)]
 
 class SpecialTextField(Schema):
     special_text: SpecialText | None = None
-    """What special-token text in the input is: control ids (`parse`, the default), ordinary `text`, or an `error`."""
+    """What special-token text in the input is: control ids (`parse`, the default), ordinary `text`, or an `error`.
+
+    The default is `text` where the source sets `split_special_tokens`.
+    """
 
 
 class SpecialTokenFields(SpecialTextField):
@@ -77,7 +80,7 @@ class DecodeFields(Schema):
     skip_special_tokens: bool | None = None
     """Leave special tokens out of the text. Default: false."""
     clean_up_tokenization_spaces: bool | None = None
-    """Remove the space before punctuation and English contractions. Default: false."""
+    """Remove the space before punctuation and English contractions. Default: the source's, else `false`."""
     unknown_ids: UnknownIds | None = None
     """An id outside the vocabulary is an `error` (the default), is left out (`skip`), or reads as the `unk` token."""
 
@@ -90,7 +93,7 @@ def resolve(given: Schema, defaults: Options) -> Options:
         if name in positions and values[name] is not None:
             options = options or list(defaults)
             options[positions[name]] = values[name]
-    return defaults if options is None else defaults._make(options)
+    return defaults if options is None else type(defaults)(*options)
 
 
 _POSITIONS = {kind: {name: at for at, name in enumerate(kind._fields)} for kind in (EncodeOptions, DecodeOptions)}
