@@ -139,7 +139,9 @@ def test_words_windows_and_labels_in_parquet(encode, oracle, tmp_path):
         assert row["offset_mapping"] == list(map(list, encoding.offsets))
 
 
-@pytest.mark.parametrize(("source", "workers"), [("in.jsonl", 2), ("in.parquet", 1)])
+@pytest.mark.parametrize(
+    ("source", "workers"), [pytest.param("in.jsonl", 2, marks=pytest.mark.slow), ("in.parquet", 1)]
+)
 def test_conversations(encode, oracle, tmp_path, source, workers):
     tools = [{"type": "function", "function": {"name": "sail"}}]
     records = [
@@ -238,6 +240,7 @@ def test_parquet_that_cannot_be_read(encode, config, tmp_path, monkeypatch):
     assert "tokserve[parquet]" in encode("-o out.parquet").failed(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_nothing_that_looks_complete(config, tmp_path, number):
     command = [*TOKSERVE, "encode", "--config", config, "--lines", "-o", tmp_path / "out.bin"]

@@ -36,6 +36,7 @@ def test_the_commands(tmp_path, monkeypatch):
     assert read(tmp_path / "chat_ids.jsonl")[0]["input_ids"][-6:] == [1, 4093, 198, 26843, 2, 198]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_spec("ray"), reason="Ray is too large to be a test dependency")
 def test_ray(tmp_path):
     # A new cluster that talks only to loopback. Without this file, Ray asks the clouds' metadata servers where it is.

@@ -178,6 +178,7 @@ def test_where_code_is_cut(server, expected):
 _MARKUP = ["# ", "\n", "\n\n", "\n===\n", "\r", "- ", "  ", "> ", "```\n", "|a|b|\n|-|-|\n", "---\n", "\ufeff", "}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["text", "markdown", "code"])
 @given(
     parts=st.lists(st.sampled_from(_MARKUP) | mixed_text.map(lambda text: text[:20]), min_size=8, max_size=40),

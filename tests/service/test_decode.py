@@ -41,10 +41,11 @@ def test_a_token_that_is_part_of_a_character(server, name, ids, tokens):
     assert server.post("/vocab/lookup", tokenizer=name, tokens=tokens)["ids"] == ids[1:3]
 
 
-def test_decoding_skips_and_cleans_only_on_request(server):
+def test_decoding_skips_on_request_and_cleans_as_the_source_says(server):
     ids = [1749, 3, 6, 125, 3, 58, 1]
-    assert server.text("t5", ids, skip_special_tokens=True) == "wait , what ?"
-    assert server.text("t5", ids, skip_special_tokens=True, clean_up_tokenization_spaces=True) == "wait, what?"
+    assert server.text("t5", ids, skip_special_tokens=True, clean_up_tokenization_spaces=False) == "wait , what ?"
+    assert server.text("t5", ids, skip_special_tokens=True) == "wait, what?"  # as its tokenizer_config.json says
+    assert server.text("gpt2", [5303, 837]) == "hi ,"
     assert server.text("gpt2", [5303, 50256]) == "hi<|endoftext|>"
     assert server.text("gpt2", server.ids("gpt2", "it 's so ."), clean_up_tokenization_spaces=True) == "it's so."
 

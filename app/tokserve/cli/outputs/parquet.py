@@ -26,14 +26,14 @@ class ParquetWriter(Writer):
         self._pa = pa = arrow()
         self._path = files[0]
         columns = {name: pa.nulls(0) for name in empty.kept} | self._encoded(empty)
-        self._schema = pa.table(columns, metadata={"tokserve": json.dumps(about)}).schema
+        self._schema = pa.schema({name: array.type for name, array in columns.items()}, {"tokserve": json.dumps(about)})
         self._writer: Any = None
         self._waiting: list[Any] = []
         self._waiting_bytes = 0
 
     def write(self, block: Block) -> None:
         kept = {name: self._kept(name, values, block.places) for name, values in block.kept.items()}
-        self._waiting.append(self._pa.table(kept | self._encoded(block)))
+        self._waiting.append(self._pa.Table.from_pydict(kept | self._encoded(block)))
         self._waiting_bytes += self._waiting[-1].nbytes
         if self._waiting_bytes >= _ROW_GROUP_BYTES:
             self.finish()
@@ -90,15 +90,17 @@ class ParquetWriter(Writer):
     def _array(self, name: str, column: Any) -> Any:
         pa = self._pa
         if isinstance(column, Rows):
-            return pa.ListArray.from_arrays(column.bounds.astype(np.int32), self._array(name, column.values))
+            return pa.ListArray.from_arrays(self._array("bounds", column.bounds), self._array(name, column.values))
         if name in ("text", "tokens"):
             return pa.array(column, pa.string())
         if column.ndim == 2:
             return self._array(name, Rows(column.ravel(), np.arange(0, column.size + 1, 2)))
-        if column.dtype == np.bool_:
-            return pa.array(column)
-        # Signed, as PyTorch and Spark have few unsigned types.
-        return pa.array(column, pa.int8() if "mask" in name else pa.int32())
+        if column.dtype == object:  # numbers with nulls
+            return pa.array(column, pa.int32())
+        # From buffers, as `pa.array` takes seconds to import pandas. Signed, as PyTorch has few unsigned types.
+        kind = np.bool_ if column.dtype == np.bool_ else np.int8 if "mask" in name else np.int32
+        data = np.packbits(column, bitorder="little") if kind is np.bool_ else column.astype(kind)
+        return pa.Array.from_buffers(pa.from_numpy_dtype(kind), len(column), [None, pa.py_buffer(data)])
 
 
 @lru_cache(maxsize=64)
