@@ -129,4 +129,4 @@ async def call_until_the_end(kind, run, rng):
 
 
 def kinds(ordinary_callers):
-    return [*[ordinary] * ordinary_callers, *[slow, stalled] * 10, *[pipelining, half_closing] * 4, evicting]
+    return [evicting, *[pipelining, half_closing] * 4, *[slow, stalled] * 10, *[ordinary] * ordinary_callers]
