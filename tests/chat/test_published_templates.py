@@ -2,11 +2,12 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
 from tests.chat.conversations import ANSWER, ASK, CONVERSATIONS, SYSTEM, TOOLS, must_be_written, say
-from tests.chat.support import SMALL, chat, prompt, small_library, small_oracle
+from tests.chat.support import ROLE_TOKENS, SMALL, chat, prompt, small_library, small_oracle
 from tests.support import packages
 from tests.support.library import Library
 from tokserve.errors import RequestError
@@ -107,11 +108,12 @@ def rust_differences(http, library, source=None, **fields):
 
 
 @pytest.mark.slow
-def test_prepare_vllm_equals_vllm_rs(tmp_path):
-    templates = packages.templates()
-    source = {"type": "pretrained", "name": str(SMALL)}
-    library = Library.of(tmp_path, source=source, chat_template={name: str(path) for name, path in templates.items()})
-    with packages.vllm_render(SMALL, "--trust-request-chat-template", "--tool-call-parser", "hermes") as http:
+@pytest.mark.parametrize("templates", ["all"], indirect=True)
+def test_prepare_vllm_equals_vllm_rs(library, templates, tmp_path):
+    shutil.copy(SMALL / "tokenizer.json", tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({f"{k}_token": v for k, v in ROLE_TOKENS.items()}))
+    flags = ["--trust-request-chat-template", "--tool-call-parser", "hermes"]
+    with packages.vllm_render(tmp_path, *flags, "--chat-template", str(templates["qwen3"])) as http:
         differences = {
             name: labels
             for name, path in templates.items()

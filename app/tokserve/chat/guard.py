@@ -21,7 +21,7 @@ class Guard:
         self, encoder: TextEncoder, markers: Markers, conversation: Conversation, text: str, neutral: str
     ) -> None:
         self._encoder = encoder
-        self._ordinary_ids = markers.ordinary_ids
+        self._markers = markers
         self._conversation = conversation
         self._text = text
         self._neutral = neutral
@@ -36,7 +36,7 @@ class Guard:
         return self._surplus(parsed) or self._surplus_text() or (None if self._lines_up else self._spelled(parsed))
 
     def escape(
-        self, token: str, special_text: SpecialText, budget: Budget, *, locate: bool
+        self, parsed: Ids, token: str, special_text: SpecialText, budget: Budget, *, locate: bool
     ) -> tuple[Ids, Spans | None]:
         """The ids with only the template's markers, of a prompt in which `token` is forged."""
         if special_text == "error":
@@ -49,15 +49,15 @@ class Guard:
             raise RequestError(Code.SPECIAL_TEXT, message, self._place(token))
         pieces: list[str | int] = []
         position = 0
-        for start, end, token_id in self._matched(budget):
+        for start, end, token_id in self._matched(parsed, budget):
             pieces += (self._text[position:start], token_id)
             position = end
         pieces.append(self._text[position:])
         engine = self._encoder.engine
         if locate:
-            ids, spans = engine.locate_marked(pieces, budget, self._ordinary_ids)
+            ids, spans = engine.locate_marked(pieces, budget, self._markers.ordinary_ids)
         else:
-            ids, spans = engine.encode_marked(pieces, budget, self._ordinary_ids), None
+            ids, spans = engine.encode_marked(pieces, budget, self._markers.ordinary_ids), None
         if made := self._surplus(ids):
             raise special_text_error(made, special_text, self._place(made))
         return ids, spans
@@ -73,10 +73,9 @@ class Guard:
         return mask
 
     def _marker_ids(self, ids: Ids) -> Counter[int]:
-        found = self._encoder.control.take(ids)
-        if self._ordinary_ids:
-            found |= np.isin(ids, list(self._ordinary_ids))
-        return Counter(ids[found].tolist())
+        found = Counter(ids[self._markers.table.take(ids)].tolist())
+        del found[self._encoder.unknown_id]  # any unknown text gets it
+        return found
 
     def _surplus(self, ids: Ids) -> str | None:
         """A marker that the ids have more often than the template wrote it."""
@@ -95,12 +94,15 @@ class Guard:
         tokens = self._encoder.vocabulary.tokens[list(self._marker_ids(ids))].tolist()
         return next((token for token in tokens if self._place_of(token)), None)
 
-    def _matched(self, budget: Budget) -> list[Marker]:
+    def _matched(self, parsed: Ids, budget: Budget) -> list[Marker]:
         """The template's markers, less those that the tokenizer would not recognise where they stand."""
-        tokens = [token for token in self._encoder.vocabulary.added if token.id in self._allowed]
-        matched = {token.id for token in tokens if token.matched}
-        own = [marker for marker in self._own if marker.id in matched]
+        tokens = [self._markers.tokens[self._text[start:end]] for start, end, _ in self._own]
+        own = [marker for marker, token in zip(self._own, tokens, strict=True) if token.matched]
         if not any(token.single_word or token.normalized for token in tokens):
+            return own
+        if [marker.id for marker in self._markers.find(self._text)] == parsed[
+            self._markers.table.take(parsed)
+        ].tolist():
             return own
         rows, spans = self._encoder.locate([self._text], "parse", budget)
         found = rows.values[_covering(own, spans)].tolist()
@@ -108,7 +110,7 @@ class Guard:
 
     def _place_of(self, token: str) -> str | None:
         conversation = self._conversation
-        if self._encoder.vocabulary.ids.get(token) in self._ordinary_ids:
+        if self._encoder.vocabulary.ids.get(token) in self._markers.ordinary_ids:
             others = [{} if message.get("role") == "assistant" else message for message in conversation.messages]
             conversation = conversation._replace(messages=others)
         return conversation.place_of(token)

@@ -49,6 +49,8 @@ class Markers:
         ordinary = {token.text: token for token in vocabulary.added if _is_ordinary_marker(token, written)}
         self.tokens = special | ordinary
         self.ordinary_ids = frozenset(token.id for token in ordinary.values())
+        self.table = vocabulary.special | vocabulary.mask(self.ordinary_ids)
+        """By id: whether it is a marker."""
         self.written = [text for text in self.tokens if text in written]
         self._pattern = any_of(self.tokens)
         self._sought = sought

@@ -47,7 +47,7 @@ class Screen:
 
         # A token outside the model's own vocabulary, and not matched after normalizing, comes only of its exact text.
         self._only_spelled = all(token.id >= vocabulary.base_size and not token.normalized for token in tokens)
-        self._table = vocabulary.mask(token.id for token in tokens)
+        self._table = markers.table
         self._written = any_of(text for text in markers.written if markers.tokens[text].matched)
 
     def passes(self, conversation: Conversation) -> bool:

@@ -95,7 +95,7 @@ class TemplateEncoder:
             neutral = text if neutralized == conversation else template.render(neutralized, meter)
             guard = Guard(encoder, markers, given, text, neutral)
             if special_text != "parse" and (token := guard.forged(ids)):
-                ids, spans = guard.escape(token, special_text, budget, locate=locate)
+                ids, spans = guard.escape(ids, token, special_text, budget, locate=locate)
             if options.return_markers_mask and spans is not None:
                 markers_mask = guard.own_mask(ids, spans)
         assistant_mask = _overlapping(spans, generated) if masks_assistant and spans is not None else None
