@@ -65,6 +65,7 @@ def build_chats(
     compat_defaults = ChatDefaults(compat.special_text or "parse", compat.chat_template_kwargs or None, "auto", True)
     facts = {
         "chat_format": format_name != usual and format_name,
+        "chat version": format_name == "mistral" and source.chat_version,
         "prepare": defaults.prepare != "auto" and defaults.prepare,
         "chat_template_kwargs": defaults.chat_template_kwargs,
         "add_generation_prompt": defaults.add_generation_prompt,
