@@ -6,13 +6,14 @@ itself therefore encodes the text, and the class decides only what lies around t
 
 import base64
 import json
-from collections.abc import Container, Iterator
+from collections.abc import Container, Mapping
 from typing import Any
 
 import sentencepiece
 import tokenizers
 from sentencepiece import sentencepiece_model_pb2
 
+from tokserve.engines.sections import steps_of
 from tokserve.sources.jobs.settings import Settings
 
 _MODEL: Any = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
@@ -36,9 +37,9 @@ def adapt(
     # The model finds these in the text itself, and begins no new word after them.
     unlisted = {p.piece for p in proto.pieces if p.type == _PIECE.USER_DEFINED and p.piece not in listed}
     added = [token for token in added if token["text"] not in unlisted]
-    steps = [step for step in _steps(document["normalizer"], "normalizers") if _is_own(step)]
+    steps = [step for step in steps_of(document["normalizer"], "normalizers") if _is_own(step)]
     if (
-        any(step["type"] not in _IMITATING_SPLITTERS for step in _steps(document["pre_tokenizer"], "pretokenizers"))
+        any(step["type"] not in _IMITATING_SPLITTERS for step in steps_of(document["pre_tokenizer"], "pretokenizers"))
         or (steps and any(token["normalized"] and not token["special"] for token in added))
         or not _renumber(proto, backend)
     ):
@@ -87,13 +88,5 @@ def _spaces(backend: tokenizers.Tokenizer, text: str) -> int:
     return "".join(backend.encode(text, add_special_tokens=False).tokens).count("▁")
 
 
-def _is_own(step: dict[str, Any]) -> bool:
+def _is_own(step: Mapping[str, Any]) -> bool:
     return step["type"] in _OWN_NORMALIZERS or bool(step.get("pattern", {}).get("String", "").strip())
-
-
-def _steps(step: dict[str, Any] | None, children: str) -> Iterator[dict[str, Any]]:
-    if step and step["type"] == "Sequence":
-        for child in step[children]:
-            yield from _steps(child, children)
-    elif step:
-        yield step
