@@ -9,6 +9,8 @@ from benchmarks.workloads import STAMP
 from tests.support.server import wait_until
 
 CONNECTIONS = 16
+# wrk does not count what is in flight at the end, which would be most of a slow server's work. Two keep a core busy.
+FEW_CONNECTIONS, FEW_BELOW_RATE = 2, 100
 _SCRIPT = Path(__file__).with_name("load.lua")
 _FIRST_NUMBER = 10_000
 
@@ -21,6 +23,7 @@ class Target:
 
     def __init__(self, peer, server, workload, bodies, scratch, key=None):
         self.peer, self.server = peer, server
+        self._connections = CONNECTIONS
         self.headers = {"Authorization": f"Bearer {key}"} if key and peer.ours else {}
         self.requests = [peer.request(workload.model, workload.path, body) for body in bodies]
         self.file = scratch / f"{peer.name.replace('/', '')}.jsonl"
@@ -37,8 +40,13 @@ class Target:
     def answers(self, count):
         return [self.peer.answer(self._post(*request).raise_for_status().json()) for request in self.requests[:count]]
 
+    def warm_up(self):
+        if self.run(1)["rate"] < FEW_BELOW_RATE:
+            self._connections = FEW_CONNECTIONS
+
     def run(self, seconds, cores="1"):
-        command = ["taskset", "--cpu-list", cores, "wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=60s"]
+        command = ["taskset", "--cpu-list", cores, "wrk", "-t1", f"-c{self._connections}", f"-d{seconds}s"]
+        command += ["--timeout=60s"]
         command += [f"--header={name}: {value}" for name, value in self.headers.items()]
         command += ["-s", _SCRIPT, self.server.url + self.requests[0][0], "--", self.file, STAMP, str(Target._number)]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -49,6 +57,8 @@ class Target:
         if Target._number >= int(STAMP):
             raise SystemExit("The numbers that keep bodies distinct have run out. Use fewer or shorter runs.")
         self._await_rest()
+        if not result["rate"] and self._connections == FEW_CONNECTIONS:
+            return self.run(2 * seconds, cores)
         return {**result, "memory_mb": self.server.memory_mb()}
 
     def _await_rest(self):

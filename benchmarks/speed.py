@@ -94,7 +94,7 @@ def measure(workload, targets, bodies, options):
         runners["tiktoken in process"] = lambda seconds: tiktoken_run(workload.model, bodies, seconds)
     for target in targets:
         if target.peer.program is target.peer:
-            target.run(1)
+            target.warm_up()
     rounds = [{name: run(options.seconds) for name, run in runners.items()} for _ in range(options.rounds)]
     result = {name: medians([each[name] for each in rounds]) for name in runners}
     print("  " + "; ".join(f"{name} {report.number(result[name]['rate'])}/s" for name in result), flush=True)
