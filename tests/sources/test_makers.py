@@ -158,6 +158,15 @@ def test_tekken(tmp_path):
     assert templated.ids("[X]", special_text="parse") == [1, 2]
 
 
+def test_the_version_of_a_tekken_file_is_in_its_fingerprint(tmp_path):
+    """It decides where the system message goes."""
+    fingerprints = set()
+    for version in ("v3", "v7"):
+        (tmp_path / "tekken.json").write_text(tekken(version))
+        fingerprints.add(by_content(tmp_path, tmp_path / "tekken.json").describe()["fingerprint"])
+    assert len(fingerprints) == 2
+
+
 def test_the_settings_beside_a_makers_file(tmp_path):
     (tmp_path / "tekken.json").write_text(tekken())
     (tmp_path / "chat_template.json").write_text('{"chat_template": "[INST]{{ messages[0].content }}"}')
