@@ -50,7 +50,7 @@ def assert_documented(response, operation):
 
 def is_typed(schema):
     schema = resolved(schema)
-    if schema.get("title") == "Message":  # the caller's own, given back
+    if schema.get("title") in ("Message", "Chat Template Kwargs"):  # the user's own JSON, given back
         return True
     if "anyOf" in schema:
         return all(map(is_typed, schema["anyOf"]))
