@@ -73,6 +73,11 @@ class Tab:
 
         return wait_until(finished)[0].read_text(encoding="utf-8")
 
+    def retype(self, label, text):
+        """For a number field, to which `fill` appends in Firefox."""
+        self.page.get_by_label(label).press("ControlOrMeta+a")
+        self.page.keyboard.type(text)
+
     def choose(self, tokenizer):
         self.settled().get_by_label("Tokenizer", exact=True).select_option(tokenizer)
         return self.settled()
@@ -134,19 +139,28 @@ def site(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="package")
+def context(browser):
+    """Shared, as each one opens a window, which takes Firefox seconds. What the page keeps, it keeps for a tab."""
+    clipboard = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else None
+    return browser.new_context(permissions=clipboard)
+
+
 @pytest.fixture
-def new_tab(browser, downloads):
+def new_tab(context, downloads):
     tabs = []
 
-    def make(base, **options):
-        clipboard = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else None
-        context = browser.new_context(permissions=clipboard, **options)
-        tabs.append(Tab(context, base, downloads))
-        return tabs[-1]
+    def make(base, viewport=None, color_scheme=None):
+        tabs.append(tab := Tab(context, base, downloads))
+        if viewport:
+            tab.page.set_viewport_size(viewport)
+        if color_scheme:
+            tab.page.emulate_media(color_scheme=color_scheme)
+        return tab
 
     yield make
     for tab in tabs:
-        tab.page.context.close()
+        tab.page.close()
     assert not [problem for tab in tabs for problem in tab.problems]
 
 

@@ -162,7 +162,7 @@ def test_it_shows_the_window_and_the_turns_that_would_be_dropped(tab, site):
     assert [it.input_value() for it in page.locator(".dropped textarea").all()] == ["one", "two"]
 
     tab.expects_refusals = True
-    page.get_by_label("Window").fill("3")
+    tab.retype("Window", "3")
     expect(tab.settled().locator("#truncation")).to_contain_text("not enough")
     expect(page.locator(".dropped")).to_have_count(0)
 

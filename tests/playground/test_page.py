@@ -60,10 +60,10 @@ def test_an_error_says_what_to_do_and_another_choice_clears_it(tab, state, words
 def test_it_recovers_when_the_server_returns(tab):
     tab.expects_refusals = True
     page = tab.open()
-    page.context.set_offline(True)
+    page.route("**/*", lambda route: route.abort())
     page.locator("#text").fill("Hello")
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
-    page.context.set_offline(False)
+    page.unroute("**/*")
     page.get_by_role("button", name="Try again").click()
     assert tab.column() == [15496]
 
@@ -81,15 +81,15 @@ def test_it_asks_for_a_key_and_keeps_it_out_of_links_and_code(new_tab, tmp_path)
         assert "sesame" not in tab.copied("Copy link") + tab.copied("Copy the code")
 
 
-def test_a_late_answer_never_replaces_a_newer_one(tab):
+def test_a_late_answer_never_replaces_a_newer_one(tab, site):
     page, held = tab.open(), []
-    page.route("**/encode", lambda route: held.append(route) if "late" in route.request.post_data else route.fallback())
+    page.route("**/encode", lambda route: route.fallback() if held else held.append(route))
     with page.expect_request("**/encode"):
         page.locator("#text").fill("late")
     expect(page.get_by_role("status")).to_have_text("Working…")
     page.locator("#text").fill("Hello")
     assert tab.column() == [15496]
-    held[0].fulfill(response=held[0].fetch())
+    held[0].fulfill(json=site.post("/encode", text="late", return_tokens=True))
     page.wait_for_timeout(300)
     assert tab.column() == [15496]
 
@@ -123,8 +123,12 @@ def test_it_works_in_another_sites_frame(browser, site, tmp_path):
         page.goto(host.url)
         frame = page.frame_locator("iframe")
         expect(frame.locator('[data-column="input_ids"]')).to_have_text("15496")
-        frame.get_by_role("button", name="Copy input_ids").click()  # such a frame has no clipboard
-        expect(frame.get_by_label("Text to copy")).to_have_value("[15496]")
+        copy = frame.get_by_role("button", name="Copy input_ids")
+        copy.click()
+        if browser.browser_type.name == "chromium":  # it gives such a frame no clipboard
+            expect(frame.get_by_label("Text to copy")).to_have_value("[15496]")
+        else:
+            expect(copy).to_contain_text("Copied")
 
 
 def test_an_error_names_the_controls_and_leads_to_them(tab):

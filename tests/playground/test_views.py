@@ -59,7 +59,7 @@ def test_the_controls_shape_a_pair(tab):
     expect(page.locator(".token.special")).to_have_text(["[CLS]", "[SEP]", "[SEP]"])
     expect(page.locator(".token.padding")).to_have_text("[PAD] ×2")
 
-    page.get_by_label("Max length").fill("3")
+    tab.retype("Max length", "3")
     page.get_by_label("Truncation", exact=True).select_option("longest_first")
     page.get_by_label("Add special tokens").uncheck()
     assert tab.column() == [1141, 1160, 1300]
@@ -156,7 +156,7 @@ def test_chat_offers_a_tokenizer_that_has_a_template(tab):
 
 def test_chunk(tab):
     page = tab.open(view="chunk", text="one two three four five six")
-    page.get_by_label("Tokens a chunk").fill("4")
+    tab.retype("Tokens a chunk", "4")
     expect(tab.settled().locator(".chunk")).to_have_text(["one two three four", "five six"])
     page.get_by_label("Overlap").fill("2")
     expect(tab.settled().locator(".chunk .overlap")).to_have_text("three four")
