@@ -9,6 +9,7 @@ from tests.support.library import Library
 from tests.support.models import HUB_MODELS
 from tests.support.texts import MULTILINGUAL, english
 from tokserve.config.catalog import declare_model
+from tokserve.engines.ranks import rank_file
 from tokserve.sources.fetcher import Fetcher
 from tokserve.tokenizer import build_tokenizer
 
@@ -86,7 +87,9 @@ def test_guarded_text_stays_on_the_fast_engine(tmp_path, monkeypatch):
 
 
 def test_the_estimate_knows_slow_texts(tmp_path):
-    engine = Library.of(tmp_path, source={"type": "pretrained", "name": HUB_MODELS["gpt2"]}).tokenizer().engine
+    (tmp_path / "ranks").write_bytes(rank_file({bytes([byte]): byte for byte in range(256)}))
+    source = {"type": "tiktoken", "file": "ranks", "pattern": r"(?i:'s)|\S+|\s+"}
+    engine = Library.of(tmp_path, source=source).tokenizer().engine
     prose = english().encode()[: 2**17]
     assert engine.encoding_cost(len(prose), 1, False).seconds + engine.extra_seconds(prose) < 0.002
     for body in (b"a" * 2**17, b" " * 2**17, prose + "'ſ".encode(), prose + b"'\\u017f", prose + b"'\\u017F"):

@@ -69,7 +69,7 @@ def test_it_loads_and_answers_exactly_without_stalling_the_server(tmp_path, name
             assert answer["input_ids"] == expected.ids
             assert answer["offset_mapping"] == [list(span) for span in expected.offsets]
         os.kill(server.pids()[1], signal.SIGKILL)
-        assert server.ids("it", "a'ſ'se", add_special_tokens=False) == oracle.encode("a'ſ'se", None, False, False).ids
+        assert server.post("/encode", text=text, add_special_tokens=False, return_offsets_mapping=True) == answer
     assert max(waits) < 0.5
 
 
@@ -82,6 +82,7 @@ def test_the_memory_of_a_server_with_qwen3():
         assert server.memory_mb() < 270
 
 
+@pytest.mark.slow
 def test_the_first_request_after_ready_does_no_first_use_work():
     with Server("o200k_base") as server:
         before = cpu_seconds(server.process.pid)

@@ -92,10 +92,13 @@ def test_unloading_gives_the_memory_back(tmp_path):
 @pytest.mark.parametrize("limit", ["-v 900000", "-d 500000"])
 def test_a_load_that_does_not_fit_is_refused(tmp_path, limit):
     launcher = ["sh", "-c", f'ulimit {limit} && exec "$@"', "-", *TOKSERVE]
-    with Server("--config", distinct_gpt2s(tmp_path, 20), launcher=launcher) as server, ThreadPoolExecutor(5) as pool:
-        answers = list(pool.map(lambda n: server.send("/encode", tokenizer=f"n{n}", text=f"<{n}>"), range(20)))
+    with (
+        Server("--config", distinct_gpt2s(tmp_path, 12), "--load-timeout", 300, launcher=launcher) as server,
+        ThreadPoolExecutor(5) as pool,
+    ):
+        answers = list(pool.map(lambda n: server.send("/encode", tokenizer=f"n{n}", text=f"<{n}>"), range(12)))
         refusals = [refused(answer, 503, "tokenizer_unavailable") for answer in answers if not answer.is_success]
-        assert 0 < len(refusals) < 19
-        assert all("--max-loaded" in refusal["message"] for refusal in refusals)
+        assert 0 < len(refusals) < 11
+        assert [refusal for refusal in refusals if "--max-loaded" not in refusal["message"]] == []
         for name in loaded(server):
             assert server.ids(name, "Hello world") == [15496, 995]

@@ -19,6 +19,8 @@ _SHORT = 2**13
 """A text of this many characters takes little memory and time, whatever it holds."""
 _LONG_WORD = 2**10
 _LONG_WORD_SECONDS_PER_BYTE = 300e-9
+_RARE_DELAY = 0.01
+"""Enough to keep a request that seldom needs the reference off the event loop."""
 _RUN_OF_SPACES = b" " * 64
 
 
@@ -56,7 +58,7 @@ class Engine:
         encoder = self.reference if offsets and not self._span_table else self._encoder
         seconds = size * encoder.seconds_per_byte + texts * encoder.seconds_per_text
         if offsets:  # only the ids can tell whether the table will do
-            seconds += size * 30e-9 + self.reference.delay
+            seconds += size * 30e-9 + min(self.reference.delay, _RARE_DELAY if self._span_table else 1)
         return Cost(encoder.usual_memory(size), seconds)
 
     def reference_cost(self, size: int, texts: int) -> Cost:

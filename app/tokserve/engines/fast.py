@@ -1,6 +1,7 @@
 """The fast encoders: `fastokens` for BPE and rank files, `nanotoken` for WordPiece."""
 
 import json
+import re
 import tempfile
 import unicodedata
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ NormalForm: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
 # Only under these names does fastokens use its hand-written splitter, which is six times faster than the regex.
 _TIKTOKEN_PRESETS = {"cl100k_base": "cl100k_base", "o200k_base": "o200k_base", "o200k_harmony": "o200k_base"}
 _NANOTOKEN_CACHE_ENTRIES = 2**17
+_ESCAPED_LONG_S = re.compile(rb"\\u(?:017[fF]|1[eE]9[bB])")
+_FOLDS_CASE = re.compile(r"\(\?[a-z]*i")
 _ID, _BOUND = np.dtype(np.uint32), np.dtype(np.int64)
 # `encode_ordinary` holds the GIL.
 _LONGEST_ORDINARY = 2**20
@@ -44,6 +47,7 @@ class Fastokens:
         literal: Any,
         *,
         byte_level: bool = True,
+        folds_case: bool,
         public_ids: Ids | None = None,
         forms: Sequence[NormalForm] = (),
     ) -> None:
@@ -53,6 +57,7 @@ class Fastokens:
         self._literal = literal
         self._instances = [parsing] if literal is parsing else [parsing, literal]
         self._public_ids = public_ids
+        self._folds_case = folds_case
         self._forms = forms
 
     def encode(self, texts: list[str], parse_special: bool) -> Rows:
@@ -74,7 +79,8 @@ class Fastokens:
         if text.isascii():
             return False
         # To a regex, (?i:'s) matches the long s too. The hand-written splitters know only ASCII's cases.
-        if "ſ" in text and "'" in text:
+        # A normalizer can make the apostrophe, or take the dot off ẛ.
+        if self._folds_case and ("ſ" in text or "ẛ" in text):
             return True
         return bool(self._forms) and not all(unicodedata.is_normalized(form, text) for form in self._forms)
 
@@ -83,9 +89,11 @@ class Fastokens:
         escapes = b"\\" in body
         if self._forms:
             return not body.isascii() or (escapes and b"\\u" in body)
-        if b"\xbf" in body and b"\xc5\xbf" in body:
+        if not self._folds_case:
+            return False
+        if not body.isascii() and (b"\xc5\xbf" in body or b"\xe1\xba\x9b" in body):
             return True
-        return escapes and b"\\u017" in body and (b"\\u017f" in body or b"\\u017F" in body)
+        return escapes and _ESCAPED_LONG_S.search(body) is not None
 
     def start_cache(self, max_bytes: int) -> None:
         for instance in self._instances:
@@ -149,10 +157,10 @@ class Nanotoken:
         return 32 * size
 
 
-def for_bpe(pipeline: str, matched: Sequence[AddedToken], *, byte_level: bool) -> Recipe:
-    """`pipeline` is a tokenizer.json that has no added tokens and no post-processor."""
+def for_bpe(pipeline: str, matched: Sequence[AddedToken], splitters: str, *, byte_level: bool) -> Recipe:
+    """`pipeline` is a tokenizer.json that has no added tokens and no post-processor. `splitters` has its patterns."""
     document = _document(_quick_to_parse(pipeline), matched)
-    return Recipe(partial(_from_document, document, byte_level), _FIXED_MEMORY + 36 * len(document))
+    return Recipe(partial(_from_document, document, splitters, byte_level), _FIXED_MEMORY + 36 * len(document))
 
 
 def for_wordpiece(pipeline: str, matched: Sequence[AddedToken]) -> Recipe:
@@ -172,9 +180,9 @@ def for_ranks(
     return Recipe(partial(_from_ranks, rank_file, ids, pattern, encoding, matched, forms), memory)
 
 
-def _from_document(document: str, byte_level: bool) -> Fastokens:
+def _from_document(document: str, splitters: str, byte_level: bool) -> Fastokens:
     tokenizer = fastokens.Tokenizer.from_json_str(document)
-    return Fastokens(tokenizer, tokenizer, byte_level=byte_level)
+    return Fastokens(tokenizer, tokenizer, byte_level=byte_level, folds_case=bool(_FOLDS_CASE.search(splitters)))
 
 
 def _from_ranks(
@@ -206,7 +214,7 @@ def _from_ranks(
         parsing = build(matched)
         # Here every added token counts as special, so ordinary ones need an instance that knows only them.
         literal = build(ordinary) if (ordinary := _ordinary(matched)) else parsing
-    return Fastokens(parsing, literal, public_ids=public_ids, forms=forms)
+    return Fastokens(parsing, literal, folds_case=bool(_FOLDS_CASE.search(pattern)), public_ids=public_ids, forms=forms)
 
 
 def _quick_to_parse(pipeline: str) -> str:

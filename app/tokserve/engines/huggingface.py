@@ -89,7 +89,8 @@ class HuggingFaceReference(Pipeline):
     def fast_encoder(self) -> Recipe | None:
         match self._source.model:
             case tokenizers.models.BPE():
-                return fast.for_bpe(self._encoding_steps(), self._matched, byte_level=self.byte_level)
+                splitters = str(self._steps["pre_tokenizer"])
+                return fast.for_bpe(self._encoding_steps(), self._matched, splitters, byte_level=self.byte_level)
             case tokenizers.models.WordPiece():
                 return fast.for_wordpiece(self._encoding_steps(), self._matched)
             case tokenizers.models.Unigram():

@@ -44,8 +44,8 @@ class PackedReference(NamedTuple):
 
 
 class RemoteReference(Pipeline):
-    delay = 0.01
-    """Enough to keep its calls off the event loop. Starting the process takes seconds, but none of this one's."""
+    delay = 1.0
+    """The process may have to start, or finish another call."""
 
     def __init__(
         self, packed: PackedReference, vocabulary: Vocabulary, starting: Callable[[], AbstractContextManager[Any]]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tokserve.chat.guard import special_text_error
 from tokserve.config.model import TokenizerConfig
 from tokserve.core.decoding import DecodeRules
 from tokserve.core.options import DecodeOptions, EncodeOptions, SpecialText
@@ -17,7 +18,6 @@ from tokserve.core.streaming.id_stream import IdStream
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.cost import Budget
 from tokserve.engines.engine import Engine
-from tokserve.errors import Code, RequestError, quote
 from tokserve.settings import Limits
 from tokserve.sources.base import SourceFiles
 from tokserve.tokenizer.chats import Chats
@@ -54,6 +54,10 @@ class Tokenizer:
         budget = Budget(Limits())
         byte_level = self.engine.reference.byte_level and self.decode_rules.join is None
         return IdStream(self.vocabulary, lambda ids: self.decode_raw(ids, budget), byte_level=byte_level)
+
+    @cached_property
+    def _unknown_texts(self) -> list[str]:
+        return [t.text for t in self.vocabulary.added if t.id == self.unknown_id and t.special and t.matched]
 
     def encode(self, texts: list[str], special_text: SpecialText, budget: Budget, param: str = "text") -> Rows:
         """The ids of each text, with nothing added. `param` names the field in errors; `{}` in it is the row."""
@@ -121,20 +125,7 @@ class Tokenizer:
             )
         if special_text == "error":
             # The unknown token's id proves nothing, and a whole-input token need not be special.
-            unknown = [t.text for t in self.vocabulary.added if t.id == self.unknown_id and t.special and t.matched]
+            unknown = self._unknown_texts
             for row, text in enumerate(texts):
                 if token := next((t for t in unknown if t in text), text if text in self.whole_input else None):
                     raise special_text_error(token, special_text, param.format(row))
-
-
-def special_text_error(token: str, special_text: SpecialText, param: str) -> RequestError:
-    if special_text == "error":
-        message = (
-            f"The text holds the special token {quote(token)}. Remove it, or set special_text to 'text' or 'parse'."
-        )
-    else:
-        message = (
-            f"This tokenizer's model turns part of the text into the special token {quote(token)} even as ordinary "
-            "text. Remove that part, or set special_text to 'parse' to accept it."
-        )
-    return RequestError(Code.SPECIAL_TEXT, message, param)

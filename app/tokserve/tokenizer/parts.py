@@ -77,7 +77,9 @@ class _OpenSource:
 
     def report(self) -> _Report:
         reference, vocabulary, identity = self.reference, self.vocabulary, self.identity
-        recipe = reference.fast_encoder()
+        recipe = None
+        with contextlib.suppress(Exception):  # the worker meets it again, and makes it the engine's note
+            recipe = reference.fast_encoder()
         if recipe and not isinstance(recipe.build, partial):  # it calls the reference
             recipe = None
         packed = PackedReference.of(self.model, vocabulary, reference, identity) if recipe else None
