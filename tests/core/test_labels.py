@@ -12,6 +12,9 @@ LABELS = {"return_word_ids": True, "return_sequence_ids": True}
 WORDS = [["Oban's", "misunderstandings", "", "New York", "é😀", ",", "</s>"], ["Hi"], MULTILINGUAL[1].split()[:7]]
 WORD_PAIRS = [["yes"], MULTILINGUAL[0].split()[:9], [" a", "b "]]
 
+NAMES = [
+    pytest.param(name, marks=() if "bert-base" in name or name == "gpt2" else pytest.mark.slow) for name in PAD_TOKENS
+]
 CUTS = grid(
     add_special_tokens=[True, False],
     padding=[False, "max_length"],
@@ -33,7 +36,7 @@ WINDOWS = grid(
 
 @pytest.mark.parametrize("paired", [False, True], ids=["single", "pair"])
 @pytest.mark.parametrize("split", [False, True], ids=["texts", "words"])
-@pytest.mark.parametrize("name", PAD_TOKENS)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_grid(server, name, split, paired):
     texts, pairs = (WORDS, WORD_PAIRS) if split else (TEXTS, PAIRS)
     pairs = pairs if paired else None
