@@ -26,7 +26,8 @@ from tests.support.server import TOKSERVE, Server
 def probe_health(url, seconds):
     """In a process of its own, so that the load generator's pauses are not counted as the server's."""
     latencies, deadline = [], time.monotonic() + seconds
-    with httpx.Client(trust_env=False, timeout=30) as client:
+    # A new connection each time, as Kubernetes makes.
+    with httpx.Client(trust_env=False, timeout=30, limits=httpx.Limits(max_keepalive_connections=0)) as client:
         while (started := time.monotonic()) < deadline:
             with contextlib.suppress(httpx.TimeoutException):  # it counts as the time that it took
                 client.get(f"{url}/health").raise_for_status()

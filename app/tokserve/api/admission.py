@@ -7,7 +7,7 @@ never wait behind huge ones.
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import Any, TypeAlias
 
 from tokserve import machine
@@ -92,6 +92,8 @@ class Admission:
         self.large = Lane("large", limits, 6 * eighth, 6 * eighth)
         self._pool = ThreadPoolExecutor(2 * limits.max_running, "work")
         self._spent_this_turn = 0.0
+        self.last_full_turn = 0.0
+        """When the event loop last had more work than a turn holds, by `monotonic`."""
 
     def lane_for(self, cost: Cost) -> Lane | None:
         """None is the event loop."""
@@ -178,6 +180,8 @@ class Admission:
                 machine.return_free_memory()
 
     def _begin_turn(self) -> None:
+        if self._spent_this_turn > _TURN_SECONDS:
+            self.last_full_turn = monotonic()
         self._spent_this_turn = 0.0
 
     async def _await_turn(self) -> None:

@@ -24,6 +24,7 @@ def listen(settings: Settings, backlog: int) -> Iterator[tuple[socket.socket, st
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # an answer that fits the kernel's buffers must be read in time too
             milliseconds = int(min(1000 * settings.limits.body_timeout, 2**30))
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host, port, *_ = listener.getsockname()
         yield listener, f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 

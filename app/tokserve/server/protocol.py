@@ -5,6 +5,8 @@ read, drops the body of a request that offers an upgrade, and takes a half-close
 """
 
 import asyncio
+import contextlib
+from functools import partial
 from time import monotonic
 
 import httptools
@@ -17,10 +19,12 @@ from tokserve.api.exchange import document_headers
 from tokserve.api.gate import Gate
 from tokserve.errors import TooLarge
 from tokserve.server.cycle import CLOSE, Cycle, response_bytes
+from tokserve.settings import Limits
 
 # Input is parsed this much at a time, which bounds the pipelined requests that exist at once.
 _SLICE = 2**10
 _LINGER_SECONDS = 2
+_BUSY_SECONDS = 0.1
 
 
 class HttpProtocol(HttpToolsProtocol):
@@ -30,7 +34,7 @@ class HttpProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self.fastapi: FastAPI = self.app.app if isinstance(self.app, ProxyHeadersMiddleware) else self.app  # type: ignore[assignment]
         self.gate: Gate = self.fastapi.state.gate
-        self.limits = self.gate.runtime.settings.limits
+        self.limits: Limits = self.gate.runtime.settings.limits
         self.flow = _Flow(transport, self)
         self.idle_since = monotonic()
         self.body_left = 0
@@ -41,6 +45,8 @@ class HttpProtocol(HttpToolsProtocol):
         self._write_timer: asyncio.TimerHandle | None = None
         transport.set_write_buffer_limits(0)  # so that any answer that waits for its reader is timed
         self._close_if_idle()
+        if self.idle_since - self.gate.runtime.admission.last_full_turn < _BUSY_SECONDS:
+            self._accept_waiting()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._idle_timer.cancel()
@@ -112,6 +118,16 @@ class HttpProtocol(HttpToolsProtocol):
         super().resume_writing()
         if self._write_timer:
             self._write_timer.cancel()
+
+    def _accept_waiting(self) -> None:
+        """uvloop accepts one connection a turn, so on a busy loop a probe would wait seconds behind a burst of them."""
+        another = partial(type(self), self.config, self.server_state, self.app_state)
+        with contextlib.suppress(OSError):  # when there are no more
+            while True:
+                connection, _ = self.fastapi.state.listener.accept()
+                task = self.loop.create_task(self.loop.connect_accepted_socket(another, connection))
+                self.tasks.add(task)  # type: ignore[arg-type]
+                task.add_done_callback(self.tasks.discard)
 
     def _parse(self, data: bytes) -> None:
         self.framing += len(data)

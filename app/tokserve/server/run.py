@@ -6,6 +6,7 @@ import ipaddress
 import logging
 import os
 import signal
+import socket
 import sys
 from functools import partial
 from typing import TYPE_CHECKING
@@ -49,7 +50,7 @@ def serve(settings: Settings) -> None:
     read_callers(settings)  # so that a mistake in the file is told once
     proxies = settings.trusted_proxies
     config = uvicorn.Config(
-        partial(_start_worker, settings, catalog),
+        _start_worker,
         factory=True,
         workers=settings.workers,
         # By name, because the supervisor must not import the metrics before it has made their folder.
@@ -67,6 +68,7 @@ def serve(settings: Settings) -> None:
         timeout_worker_healthcheck=_SILENT_WORKER_SECONDS,
     )
     with listen(settings, config.backlog) as (listener, url):
+        config.app = partial(_start_worker, settings, catalog, listener)
         log(logging.INFO, f"Listening on {url}", version=__version__, workers=settings.workers)
         _warn_of_missing_files(catalog)
         if settings.workers > 1:
@@ -88,7 +90,7 @@ def _checked_proxy(proxy: str) -> str:
         raise ConfigError(f"--trusted-proxies (TOKSERVE_TRUSTED_PROXIES) has {quote(proxy)}. {remedy}") from None
 
 
-def _start_worker(settings: Settings, catalog: "Catalog") -> "FastAPI":
+def _start_worker(settings: Settings, catalog: "Catalog", listener: socket.socket) -> "FastAPI":
     """A replacement worker gets the catalog that its siblings have, not what the files may have become."""
     logging.captureWarnings(True)
     workers.stop_with_supervisor()
@@ -101,7 +103,9 @@ def _start_worker(settings: Settings, catalog: "Catalog") -> "FastAPI":
         from tokserve.api import create_app
         from tokserve.api.watch import last_applied
 
-        return create_app(settings, last_applied("catalog") or catalog)
+        app = create_app(settings, last_applied("catalog") or catalog)
+        app.state.listener = listener
+        return app
     except Exception as error:
         # With any other status the supervisor would start it again, for ever.
         log(logging.ERROR, f"A worker cannot start, so the server stops. {error}", **describe_fault(error))
