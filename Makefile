@@ -53,6 +53,8 @@ $(BIN)/python:
 	$(INSTALL) '.[dev]'
 	@# The tests use only its HTTP client, which needs none of its large dependencies.
 	$(PIP_INSTALL) --no-deps lm-eval==0.4.13
+	@# The tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the source again.
+	$(BIN)/python -m compileall -q app
 	touch $@ .venv/.installed
 
 .venv/.installed-bench: .venv/.installed-dev
