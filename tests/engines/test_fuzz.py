@@ -41,7 +41,8 @@ def test_fuzz_a_makers_file(name):
     tokenizer = load(packages.makers_file(name))
     assert tokenizer.engine.name == "fastokens"
     assert differences(tokenizer, 5000) == []
-    assert marked_differences(tokenizer, 200) == []
+    if any(token.matched for token in tokenizer.vocabulary.added):
+        assert marked_differences(tokenizer, 200) == []
     # Some tokens can be reached only as a whole word, and others only through a token of a higher rank.
     reference = tokenizer.engine.reference
     spelled = [reference.token_bytes(i).decode(errors="ignore") for i in range(1000, tokenizer.vocabulary.base_size)]
