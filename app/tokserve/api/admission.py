@@ -24,7 +24,7 @@ from tokserve.tokenizer import Tokenizer
 
 Job: TypeAlias = Callable[[], Document]
 
-INLINE_SECONDS = 0.002
+INLINE_SECONDS = 0.004
 """Below this, the move to a thread would cost a large part of the work."""
 _MEDIUM = Cost(64 * MIB, 0.1)
 # After this much work in one turn of the event loop, the rest waits for the next, so that probes get in between.

@@ -17,6 +17,7 @@ import orjson
 from tokserve.core.offsets import utf8_size
 from tokserve.core.rows import Ids, Rows, as_ids
 from tokserve.core.vocabulary import AddedToken
+from tokserve.engines import long_s
 from tokserve.engines.base import CacheUse, Recipe, Unavailable
 from tokserve.engines.merges import as_pipeline
 from tokserve.engines.sections import SECTION, section_bounds
@@ -26,7 +27,6 @@ NormalForm: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
 # Only under these names does fastokens use its hand-written splitter, which is six times faster than the regex.
 _TIKTOKEN_PRESETS = {"cl100k_base": "cl100k_base", "o200k_base": "o200k_base", "o200k_harmony": "o200k_base"}
 _NANOTOKEN_CACHE_ENTRIES = 2**17
-_ESCAPED_LONG_S = re.compile(rb"\\u(?:017[fF]|1[eE]9[bB])")
 _FOLDS_CASE = re.compile(r"\(\?[a-z]*i")
 _ID, _BOUND = np.dtype(np.uint32), np.dtype(np.int64)
 # `encode_ordinary` holds the GIL.
@@ -79,21 +79,14 @@ class Fastokens:
         if text.isascii():
             return False
         # To a regex, (?i:'s) matches the long s too. The hand-written splitters know only ASCII's cases.
-        # A normalizer can make the apostrophe, or take the dot off ẛ.
-        if self._folds_case and ("ſ" in text or "ẛ" in text):
+        if self._folds_case and long_s.in_text(text):
             return True
         return bool(self._forms) and not all(unicodedata.is_normalized(form, text) for form in self._forms)
 
     def may_avoid(self, body: bytes) -> bool:
-        # A search for one byte is many times quicker than one for several.
-        escapes = b"\\" in body
         if self._forms:
-            return not body.isascii() or (escapes and b"\\u" in body)
-        if not self._folds_case:
-            return False
-        if not body.isascii() and (b"\xc5\xbf" in body or b"\xe1\xba\x9b" in body):
-            return True
-        return escapes and _ESCAPED_LONG_S.search(body) is not None
+            return not body.isascii() or b"\\u" in body
+        return self._folds_case and long_s.may_be_in_json(body)
 
     def start_cache(self, max_bytes: int) -> None:
         for instance in self._instances:
@@ -104,9 +97,9 @@ class Fastokens:
         return CacheUse(*(sum(found[key] for found in stats) for key in ("bytes", "hit_bytes", "miss_bytes")))
 
     def memory(self, texts: list[str]) -> int:
+        if (characters := sum(map(len, texts))) <= 16 * SECTION:  # measuring so little would be a fifth of the work
+            return 64 * characters
         size = utf8_size(texts)
-        if size <= SECTION:
-            return 64 * size
         # Most of the worst case is for merging one endless word, and no word is longer than its section.
         longest = max(end - start for text in texts for start, end in pairwise(section_bounds(text)))
         return 24 * size + 40 * min(size, 4 * longest)

@@ -93,7 +93,7 @@ def resolve(given: Schema, defaults: Options) -> Options:
         if name in positions and values[name] is not None:
             options = options or list(defaults)
             options[positions[name]] = values[name]
-    return defaults if options is None else type(defaults)(*options)
+    return defaults if options is None else tuple.__new__(type(defaults), options)
 
 
 _POSITIONS = {kind: {name: at for at, name in enumerate(kind._fields)} for kind in (EncodeOptions, DecodeOptions)}
