@@ -30,7 +30,7 @@ _MEDIUM = Cost(64 * MIB, 0.1)
 # After this much work in one turn of the event loop, the rest waits for the next, so that probes get in between.
 _TURN_SECONDS = 0.003
 # The server's shortcut goes on for longer, because its only way to wait is to hand a request to the app.
-_CROWDED_SECONDS = 0.015
+_CROWDED_SECONDS = 0.02
 
 
 class NotLoaded(Exception):

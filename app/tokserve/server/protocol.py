@@ -43,7 +43,6 @@ class HttpProtocol(HttpToolsProtocol):
         self.unparsed = b""
         self._in_message = self._half_closed = self._discarding = False
         self._write_timer: asyncio.TimerHandle | None = None
-        transport.set_write_buffer_limits(0)  # so that any answer that waits for its reader is timed
         self._close_if_idle()
         if self.idle_since - self.gate.runtime.admission.last_full_turn < _BUSY_SECONDS:
             self._accept_waiting()
@@ -190,7 +189,7 @@ class HttpProtocol(HttpToolsProtocol):
         if left > 0:
             self._idle_timer: asyncio.TimerHandle = self.loop.call_later(left, self._close_if_idle)
         else:
-            self.transport.close()
+            self.transport.abort()  # `close` would wait for the end of an answer that is not being read
 
 
 class _HeadTooLarge(Exception):
