@@ -1,5 +1,6 @@
 """What the container or the host gives this process: cores, memory, and a folder shared with the other workers."""
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -76,6 +77,16 @@ def share_one_heap() -> None:
     """glibc gives each thread a heap of its own, and so each would grow to the largest request that it has met."""
     if mallopt := getattr(_libc(), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
+
+
+def lower_thread_priority() -> None:
+    """So that the event loop gets most of a shared core. Only on Linux is niceness a thread's own.
+
+    Not by much: on a busy core, a thread that holds the GIL and seldom runs would stall the loop for seconds.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.nice(5)
 
 
 @cache

@@ -7,13 +7,14 @@ never wait behind huge ones.
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from time import monotonic, perf_counter
+from time import perf_counter
 from typing import Any, TypeAlias
 
 from tokserve import machine
 from tokserve.api.errors import overloaded
 from tokserve.api.lanes import Lane
 from tokserve.api.metrics import Metrics
+from tokserve.api.turns import Turns
 from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError, TooLarge
 from tokserve.registry import Entry, Registry
@@ -24,13 +25,9 @@ from tokserve.tokenizer import Tokenizer
 
 Job: TypeAlias = Callable[[], Document]
 
-INLINE_SECONDS = 0.004
+INLINE_SECONDS = 0.003
 """Below this, the move to a thread would cost a large part of the work."""
 _MEDIUM = Cost(64 * MIB, 0.1)
-# After this much work in one turn of the event loop, the rest waits for the next, so that probes get in between.
-_TURN_SECONDS = 0.003
-# The server's shortcut goes on for longer, because its only way to wait is to hand a request to the app.
-_CROWDED_SECONDS = 0.02
 
 
 class NotLoaded(Exception):
@@ -90,10 +87,8 @@ class Admission:
         # "middling" is the released label of the metrics.
         self.medium = Lane("middling", limits, eighth, min(_MEDIUM.bytes, eighth // limits.max_running))
         self.large = Lane("large", limits, 6 * eighth, 6 * eighth)
-        self._pool = ThreadPoolExecutor(2 * limits.max_running, "work")
-        self._spent_this_turn = 0.0
-        self.last_full_turn = 0.0
-        """When the event loop last had more work than a turn holds, by `monotonic`."""
+        self._pool = ThreadPoolExecutor(2 * limits.max_running, "work", initializer=machine.lower_thread_priority)
+        self.turns = Turns(limits.queue_timeout)
 
     def lane_for(self, cost: Cost) -> Lane | None:
         """None is the event loop."""
@@ -121,12 +116,12 @@ class Admission:
     ) -> Document:
         """The job's answer. It counts against the memory of its lane until `release`."""
         if (lane := self.lane_for(cost)) is None:
-            await self._await_turn()
+            await self.turns.wait()
             started = perf_counter()
             try:
                 return self.run_inline(context, job)
             finally:
-                self.spend(perf_counter() - started)
+                self.turns.spend(perf_counter() - started)
         # An estimate is too rough to refuse by. That is left to the checks of real sizes.
         memory, started = min(cost.bytes, lane.largest_job), perf_counter()
         try:
@@ -145,10 +140,6 @@ class Admission:
             context.reserved = kept
             self._release_extra(context)
 
-    @property
-    def is_crowded(self) -> bool:
-        return self._spent_this_turn > _CROWDED_SECONDS
-
     def run_inline(self, context: RequestContext, job: Callable[..., Document], *arguments: Any) -> Document:
         context.running = True
         try:
@@ -156,12 +147,6 @@ class Admission:
         finally:
             if context.extra:
                 self._release_extra(context)
-
-    def spend(self, seconds: float) -> None:
-        """Counts work that was done on the event loop."""
-        if not self._spent_this_turn:
-            asyncio.get_running_loop().call_soon(self._begin_turn)
-        self._spent_this_turn += seconds
 
     def release(self, context: RequestContext) -> None:
         if context.lane:
@@ -178,15 +163,3 @@ class Admission:
         finally:
             if context.lane is self.large or context.extra:
                 machine.return_free_memory()
-
-    def _begin_turn(self) -> None:
-        if self._spent_this_turn > _TURN_SECONDS:
-            self.last_full_turn = monotonic()
-        self._spent_this_turn = 0.0
-
-    async def _await_turn(self) -> None:
-        deadline = perf_counter() + self.limits.queue_timeout
-        while self._spent_this_turn > _TURN_SECONDS:
-            if perf_counter() > deadline:
-                raise overloaded()
-            await asyncio.sleep(0)

@@ -41,6 +41,7 @@ BINARY_ANSWERS: dict[int | str, dict[str, Any]] = {
 NAME_IN_PATH = {"parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}]}
 """As the `openapi_extra` of a route with `{name}` in its path, which chooses the tokenizer."""
 
+_QUICKLY_PARSED = 2**16
 _CLEANUP = "tokserve.cleanup"
 
 
@@ -136,11 +137,14 @@ class OperationRoute(APIRoute):
         bodies = exchange.runtime.bodies
         upload = http.scope[_CLEANUP].enter_context(bodies.upload())
         body = await bodies.read(http, upload)
+        turns = exchange.runtime.admission.turns
+        if len(body) > _QUICKLY_PARSED:
+            await turns.wait()
         started = perf_counter()
         try:
             request = parse_request(self.model, body, context)
         finally:
-            exchange.runtime.admission.spend(perf_counter() - started)
+            turns.spend(perf_counter() - started)
         await bodies.grow(upload, context.parsed_size)
         return request, body
 

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from tokserve import machine
 from tokserve.errors import LoadError
+from tokserve.machine import lower_thread_priority
 
 IDLE_SECONDS = 60.0
 
@@ -93,6 +94,7 @@ def _send(message: Any, pipe: IO[bytes]) -> None:
 
 def serve() -> None:
     """The child's side. It ends with its parent, whose end closes the pipe."""
+    lower_thread_priority()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library may print
     with contextlib.suppress(OSError):  # if memory runs out, the kernel is to end this process and not the server

@@ -44,7 +44,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._in_message = self._half_closed = self._discarding = False
         self._write_timer: asyncio.TimerHandle | None = None
         self._close_if_idle()
-        if self.idle_since - self.gate.runtime.admission.last_full_turn < _BUSY_SECONDS:
+        if self.idle_since - self.gate.runtime.admission.turns.last_full < _BUSY_SECONDS:
             self._accept_waiting()
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -100,7 +100,7 @@ class ShortcutProtocol(HttpProtocol):
     def _answer(self, route: OperationRoute) -> bool:
         """False leaves the request to the app. The operation has then not run, and nothing has been counted."""
         gate, admission = self.gate, self.gate.runtime.admission
-        if admission.is_crowded:
+        if admission.turns.crowded:
             return False
         exchange = gate.begin(self._fields)
         status, further = 200, _NO_HEADERS
@@ -118,7 +118,7 @@ class ShortcutProtocol(HttpProtocol):
         except BaseException as fault:
             document, status, further = gate.refusal(exchange, fault, route.path)
         finally:
-            admission.spend(perf_counter() - exchange.started)
+            admission.turns.spend(perf_counter() - exchange.started)
         headers = [*self.server_state.default_headers, *document_headers(document), *further]
         headers += exchange.answer_headers() + self._cors_headers
         self.transport.write(response_bytes(status, headers, document.parts))

@@ -61,7 +61,7 @@ def test_lm_eval_renders_the_chat_template(server, lm_eval):
 def test_tei_client_reads_the_info(tei):
     assert tei.health()
     assert tei.info().server_model_id == "minilm"
-    assert tei.info().max_input_length == 512
+    assert tei.info().max_input_length == 256
     assert tei.prompt_names() == []
 
 

@@ -7,10 +7,12 @@ import signal
 import sys
 
 from tokserve.errors import LoadError
+from tokserve.machine import lower_thread_priority
 
 
 def main(job: str, request: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that `finally` blocks run
+    lower_thread_priority()
     try:
         with contextlib.redirect_stdout(sys.stderr):
             answer = {"result": importlib.import_module(f"{__package__}.{job}").run(**json.loads(request))}
