@@ -7,7 +7,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
-from tests.support.production import write_words
+from tests.support.production import words, write_words
 from tests.support.server import ROOT, refused
 from tests.support.texts import english
 from tokserve.api import create_app
@@ -89,3 +89,12 @@ def test_running_out_of_memory_is_not_the_requests_fault(tmp_path, monkeypatch, 
         client.post("/encode", json={"text": ""})
         monkeypatch.setattr(HuggingFaceReference, "encode", exhausted)
         refused(client.post("/encode", json={"text": text}), 429, "overloaded")
+
+
+def test_a_template_that_loops_as_its_caller_says_does_not_hold_the_event_loop(tmp_path):
+    template = "{% for _ in range(turns | default(1)) %}{% endfor %}{{ messages[0].content }}"
+    settings = Settings(config=(str(write_words(tmp_path, looping=words(chat_template=template))),))
+    with TestClient(create_app(settings)) as client:
+        body = {"tokenizer": "looping", "messages": [MESSAGE], "chat_template_kwargs": {"turns": 100_000}}
+        assert client.post("/count", json=body).json()["count"] == 1
+        assert 'tokserve_queue_seconds_count{lane="middling"} 1.0' in client.get("/metrics").text

@@ -134,16 +134,17 @@ def test_under_a_memory_cap_the_worst_input_is_served_or_refused():
         assert len(server.ids("t5", "word " * 400_000)) == 400_001
 
 
+@pytest.mark.slow
 def test_memory_levels_off_under_ever_new_words():
     rng = random.Random(0)
     letters = bytes((b"abcdefghijklmnopqrstuvwxyz  " * 10)[:256])
     with Server("--config", ROOT / "configs/gpt2.yaml") as server:
         sizes = []
-        for _ in range(3):
-            for _ in range(40):
+        for requests in (320, 80):  # the engine's caches of words take that long to fill
+            for _ in range(requests):
                 server.post("/encode", text=rng.randbytes(400_000).translate(letters).decode(), max_length=1)
             sizes.append(server.memory_mb())
-    assert sizes[2] - sizes[1] < 40, sizes
+    assert sizes[1] - sizes[0] < 40, sizes
 
 
 def test_a_connection_is_closed_when_idle_but_not_when_busy():

@@ -244,6 +244,7 @@ def test_parquet_that_cannot_be_read(encode, config, tmp_path, monkeypatch):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_nothing_that_looks_complete(config, tmp_path, number):
     command = [*TOKSERVE, "encode", "--config", config, "--lines", "-o", tmp_path / "out.bin"]
+    command = ["env", "--default-signal=INT", *command]  # a shell's background job inherits it as ignored
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdin.write(b"a\n" * 100_000)  # more than a pipe holds, so the run has begun
         process.stdin.flush()

@@ -2,7 +2,7 @@
 
 import json
 import math
-from time import perf_counter
+from time import thread_time
 from typing import Any, NamedTuple, get_args
 
 from tokserve.chat.base import BYTES_PER_MESSAGE
@@ -22,6 +22,8 @@ _FIRST, _SECOND, _NAME, _VALUE, _UNREAD = "70318", "92647", "f58204", "46185", "
 _USER = {"role": "user", "content": "a"}
 _ARGUMENTS = {"key": _VALUE}
 _NO_TEXT: dict[NoText, Message] = {"absent": {}, "empty": {"content": ""}, "null": {"content": None}}
+# Enough to keep a template whose time cannot be foreseen off the event loop.
+_UNKNOWN_SECONDS = 0.002
 _PROPERTIES = {f"key{number or ''}": {"type": "string", "description": "A key"} for number in range(8)}
 _PARAMETERS = {"type": "object", "properties": _PROPERTIES, "required": ["key"]}
 _TOOL = {"type": "function", "function": {"name": "f", "description": "A tool", "parameters": _PARAMETERS}}
@@ -91,15 +93,17 @@ class Prober:
             rates.append(seconds / _TIMED_MESSAGES)
             growth = max(growth, math.ceil(math.log2(max(steps, 1) / max(fewer, 1)) - 0.2))
         seconds, _ = self._measure(Conversation([_USER], [_TOOL] * 2, add_generation_prompt=True), reads, 2)
+        if self._template.syntax.loops_at_will:
+            rates.append(_UNKNOWN_SECONDS)
         return Timing(max(*rates, seconds * BYTES_PER_MESSAGE / len(json.dumps([_TOOL] * 2))), growth)
 
     def _measure(self, conversation: Conversation, reads: Reads, repeats: int) -> tuple[float, int]:
         """The seconds of a rendering, and the turns of its loops."""
         prepared, times = prepare_auto(conversation, reads, self._budget), []
         for _ in range(repeats):
-            steps, started = self._meter.steps, perf_counter()
+            steps, started = self._meter.steps, thread_time()
             self._render(prepared)
-            times.append(perf_counter() - started)
+            times.append(thread_time() - started)
         return min(times), self._meter.steps - steps
 
     def _written_call(self, message: Message) -> str | None:

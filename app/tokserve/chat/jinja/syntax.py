@@ -18,6 +18,7 @@ _HARMLESS = {
 _TRIMMING = frozenset(("trim", "strip", "lstrip", "rstrip"))
 _CUTTING = frozenset(("split", "rsplit", "replace", "partition", "rpartition", "removeprefix", "removesuffix"))
 _CHANGING_CASE = frozenset(("lower", "upper", "capitalize", "title"))
+_LONG_RANGE = 100
 
 
 class Syntax(NamedTuple):
@@ -31,6 +32,8 @@ class Syntax(NamedTuple):
     vllm_sees_parts: bool
     """Whether vLLM finds a loop over a message's content, and so sends it parts."""
     sglang_sees_parts: bool
+    loops_at_will: bool
+    """Whether a `range` may be long however short the conversation is."""
 
 
 def read_syntax(tree: nodes.Template) -> Syntax:
@@ -48,6 +51,20 @@ def read_syntax(tree: nodes.Template) -> Syntax:
         surrogates,
         _vllm_sees_parts(tree, loops),
         any(_path(loop.iter) in ("message.content", "msg.content", "m.content") for loop in loops),
+        _loops_at_will(tree),
+    )
+
+
+def _loops_at_will(tree: nodes.Template) -> bool:
+    own = {"messages", "tools", "loop", "range"} | {
+        name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"
+    }
+    own |= {target.name for target in tree.find_all(nodes.NSRef)}
+    ranges = [call for call in tree.find_all(nodes.Call) if getattr(call.node, "name", None) == "range"]
+    return any(name.name not in own for call in ranges for name in call.find_all(nodes.Name)) or any(
+        isinstance(const.value, int) and const.value > _LONG_RANGE
+        for call in ranges
+        for const in call.find_all(nodes.Const)
     )
 
 
