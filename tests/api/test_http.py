@@ -10,6 +10,11 @@ import pytest
 from tests.support.production import write_words
 from tests.support.server import Server, refused
 from tests.support.sockets import connect, read_answer, request
+from tokserve.errors import RequestError
+from tokserve.schemas.encoding import EncodeRequest
+from tokserve.service.context import Context
+from tokserve.service.parsing import parse_request
+from tokserve.settings import Limits
 
 GZIP = {"content-encoding": "gzip"}
 BODY = b'{"text": "Hello world"}'
@@ -82,6 +87,11 @@ def test_accept(server, accept, chosen):
 def test_thousands_of_unknown_fields_are_refused_like_one(server):
     body = {"text": "a"} | {f"k{number}": 1 for number in range(28_000)}
     assert server.refusal("/encode", 422, "invalid_request", **body)["param"] == "k0"
+    EncodeRequest(text="")
+    data, started = json.dumps(body).encode(), time.thread_time()
+    with pytest.raises(RequestError):
+        parse_request(EncodeRequest, data, Context(None, Limits()))
+    assert time.thread_time() - started < 0.04
 
 
 @pytest.mark.parametrize("sent", [100, 990_000], ids=["little sent", "much sent"])

@@ -23,7 +23,7 @@ _REPLACEMENT = "\ufffd"
 _MASK = "\\\0"
 _FLAT_DEPTH = 3
 _SMALL = 2**19
-_MOST_ERRORS = 100
+_MOST_FIELDS = 100
 _CONTAINERS = frozenset((dict, list))
 
 
@@ -31,15 +31,24 @@ def parse_request(model: type[Request], body: bytes, context: Context) -> Reques
     context.body_size = size = len(body)
     limits = context.limits
     # An item takes two bytes at least, so a small body cannot have too many.
-    if size <= _SMALL and size < 2 * limits.max_json_items and limits.max_json_depth >= _FLAT_DEPTH:
-        try:
-            if not model.holds_free_json:
-                return model.__pydantic_validator__.validate_json(body)  # type: ignore[no-any-return]
-            if _is_shallow(data := from_json(body), limits.max_json_depth):
-                return model.__pydantic_validator__.validate_python(data)  # type: ignore[no-any-return]
-        except ValueError:
-            pass  # the careful way repairs it, or says what is wrong
-    return _parse_carefully(model, body, context)
+    small = size <= _SMALL and size < 2 * limits.max_json_items and limits.max_json_depth >= _FLAT_DEPTH
+    if not small:
+        _check_structure(body, context)
+    try:
+        data = from_json(body)
+    except ValueError:
+        data = _parse_repaired(body, context)
+    if small and model.holds_free_json and not _is_shallow(data, limits.max_json_depth):
+        _check_structure(body, context)
+    if type(data) is dict and len(data) > _MOST_FIELDS and model.model_config.get("extra") == "forbid":
+        # An error for each of thousands would stall the server, so the first stands for them.
+        data = {next(key for key in data if key not in model.model_fields): None}
+    try:
+        return model.__pydantic_validator__.validate_python(data)  # type: ignore[no-any-return]
+    except ValidationError as error:
+        if small and not _is_shallow(data, limits.max_json_depth):
+            _check_structure(body, context)
+        raise invalid_request(error, model) from None
 
 
 def _is_shallow(data: Any, most: int) -> bool:
@@ -56,38 +65,13 @@ def _is_shallow(data: Any, most: int) -> bool:
     return False
 
 
-def _parse_carefully(model: type[Request], body: bytes, context: Context) -> Request:
-    _check_structure(body, context)
-    try:
-        return model.model_validate_json(body)
-    except ValidationError as error:
-        if _syntax_problem(error) is None:
-            raise _invalid(error, model, body) from None
+def _parse_repaired(body: bytes, context: Context) -> Any:
     context.check_memory(16 * len(body))
     _check_structure(body := _repaired(body), context)
     try:
-        return model.model_validate_json(body)
-    except ValidationError as error:
-        if problem := _syntax_problem(error):
-            raise _invalid_json(problem if body.strip() else "it is empty") from None
-        raise _invalid(error, model, body) from None
-
-
-def _invalid(error: ValidationError, model: type[Schema], body: bytes) -> RequestError:
-    """Only unknown fields come in thousands. Listing them all would stall the server, so the first stands for them."""
-    if error.error_count() > _MOST_ERRORS:
-        try:
-            model.model_validate({next(key for key in from_json(body) if key not in model.model_fields): None})
-        except ValidationError as first:
-            error = first
-    return invalid_request(error, model)
-
-
-def _syntax_problem(error: ValidationError) -> str | None:
-    if error.error_count() > 1:
-        return None
-    detail = error.errors(include_input=False)[0]
-    return detail["msg"].removeprefix("Invalid JSON: ") if detail["type"] == "json_invalid" else None
+        return from_json(body)
+    except ValueError as error:
+        raise _invalid_json(str(error) if body.strip() else "it is empty") from None
 
 
 def _invalid_json(problem: str) -> RequestError:
