@@ -7,6 +7,7 @@ fields with those values, where `"..."` stands for any value.
 import json
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -60,7 +61,10 @@ def test_links(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text(encoding="utf-8")])
-def test_python_examples(server, page):
+def test_python_examples(server, page, tmp_path):
     for code in re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
         assert "assert " in code
-        exec(code.replace("http://localhost:8000", server.url), {})
+        script = tmp_path / "example.py"
+        script.write_text(code.replace("http://localhost:8000", server.url), encoding="utf-8")
+        result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, result.stderr
