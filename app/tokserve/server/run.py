@@ -1,5 +1,6 @@
 """Runs the service under uvicorn, in one process or under a supervisor that replaces dead workers."""
 
+import asyncio
 import contextlib
 import gc
 import ipaddress
@@ -9,7 +10,7 @@ import signal
 import socket
 import sys
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import uvicorn
 from uvicorn.config import STARTUP_FAILURE
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 # Longer than a gateway keeps an idle connection, so that it never reuses one that is being closed.
 _KEEP_ALIVE_SECONDS = 75
 _GRACE_SECONDS = 25
-_PROTOCOLS = {True: "tokserve.server.shortcut:ShortcutProtocol", False: "tokserve.server.protocol:HttpProtocol"}
 # Building a large tokenizer holds the GIL for seconds, which must not pass for a hung worker.
 _SILENT_WORKER_SECONDS = 60
 
@@ -53,8 +53,7 @@ def serve(settings: Settings) -> None:
         _start_worker,
         factory=True,
         workers=settings.workers,
-        # By name, because the supervisor must not import the metrics before it has made their folder.
-        http=_PROTOCOLS[settings.shortcut],
+        http=partial(_new_protocol, settings.shortcut),  # type: ignore[arg-type]
         ws="none",
         lifespan="on",
         log_config=log_config(settings.log_format),
@@ -113,6 +112,14 @@ def _start_worker(settings: Settings, catalog: "Catalog", listener: socket.socke
     finally:
         gc.freeze()  # modules and routes last for ever, and scanning them would stall the event loop
         gc.enable()
+
+
+def _new_protocol(shortcut: bool, **arguments: Any) -> asyncio.Protocol:
+    """Imported only in a worker, because the metrics look for their folder as they are imported."""
+    from tokserve.server.protocol import HttpProtocol
+    from tokserve.server.shortcut import ShortcutProtocol
+
+    return (ShortcutProtocol if shortcut else HttpProtocol)(**arguments)
 
 
 def _size_thread_pools(cores: int) -> None:
