@@ -56,6 +56,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=180)
     parser.add_argument("--callers", type=int, default=400, help="a worker runs or queues 130 by default")
+    parser.add_argument("--no-loads", action="store_true", help="leave out the evicted tokenizers and the broken one")
     options = parser.parse_args()
     use_local_tiktoken_cache()
     warnings.simplefilter("ignore", UserWarning)  # transformers, on options that it ignores
@@ -65,6 +66,9 @@ def main():
         flags = ["--config", write_config(Path(folder), soak_cases.declarations()), "--max-loaded", 1]
         with Server(*flags, launcher=["taskset", "--cpu-list", "0", *TOKSERVE]) as server:
             cases = soak_cases.cases(server)
+            if options.no_loads:
+                cases["evicted"] = cases["medium"][:1]
+                cases["bad"] = [case for case in cases["bad"] if case.status != 503]
             os.sched_setaffinity(0, {1})
             with ProcessPoolExecutor(1, get_context("spawn")) as prober:
                 health = prober.submit(probe_health, server.url, options.seconds)
@@ -93,7 +97,7 @@ def main():
         "slow probes": p99 >= 100,
         "growing memory": levels[-1] > 1.1 * max(levels[1:3]),
         "too little load to overflow the queue": not run.outcomes["429"],
-        "no tokenizer was evicted and loaded again": not reloaded,
+        "no tokenizer was evicted and loaded again": not (reloaded or options.no_loads),
     }
     if failed := [name for name, happened in failures.items() if happened]:
         raise SystemExit(f"Failed: {', '.join(failed)}")

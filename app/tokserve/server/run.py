@@ -99,11 +99,14 @@ def _start_worker(settings: Settings, catalog: "Catalog", listener: socket.socke
     gc.set_threshold(2000)  # Python 3.13's default; the earlier 700 is less than a few requests in flight hold
     gc.disable()
     try:
+        from fastapi.routing import iter_route_contexts
+
         from tokserve.api import create_app
         from tokserve.api.watch import last_applied
 
         app = create_app(settings, last_applied("catalog") or catalog)
         app.state.listener = listener
+        list(iter_route_contexts(app.routes))  # FastAPI would build them at the first request, after the freeze
         return app
     except Exception as error:
         # With any other status the supervisor would start it again, for ever.

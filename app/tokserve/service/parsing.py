@@ -31,7 +31,8 @@ def parse_request(model: type[Request], body: bytes, context: Context) -> Reques
     context.body_size = size = len(body)
     limits = context.limits
     # An item takes two bytes at least, so a small body cannot have too many.
-    small = size <= _SMALL and size < 2 * limits.max_json_items and limits.max_json_depth >= _FLAT_DEPTH
+    small = size <= _SMALL and size < 2 * limits.max_json_items
+    small = (small or _has_few_items(body, limits.max_json_items)) and limits.max_json_depth >= _FLAT_DEPTH
     if not small:
         _check_structure(body, context)
     try:
@@ -49,6 +50,14 @@ def parse_request(model: type[Request], body: bytes, context: Context) -> Reques
         if small and not _is_shallow(data, limits.max_json_depth):
             _check_structure(body, context)
         raise invalid_request(error, model) from None
+
+
+def _has_few_items(body: bytes, most: int) -> bool:
+    """True for a long text, at a fraction of the cost of telling the commas in strings from the others."""
+    data = np.frombuffer(body, np.uint8)
+    marks = sum(np.count_nonzero(data == mark) for mark in b",[{")
+    # After each of these there may be a key and a value.
+    return bool(3 * marks + 1 <= min(most, _SMALL // 2))
 
 
 def _is_shallow(data: Any, most: int) -> bool:
