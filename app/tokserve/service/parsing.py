@@ -15,7 +15,7 @@ from tokserve.textfile import detect_encoding
 
 Request = TypeVar("Request", bound=Schema)
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD](?:[89abAB]\w\w(\\u[dD][c-fC-F]\w\w)?|[c-fC-F]\w\w)")
 _REPLACEMENT = "\ufffd"
@@ -107,18 +107,16 @@ def _check_structure(body: bytes, context: Context) -> None:
     """Measure the JSON before a parser spends time and memory on each of its items."""
     limits = context.limits
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in body else body
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    quotes = marks == ord('"')
-    marks = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
-    brackets = marks[marks != ord(",")]
+    strings = unescaped.count(b'"') // 2
+    between_strings = b"".join(unescaped.split(b'"')[::2]) if strings <= max(limits.max_json_items, _SMALL) else b""
+    brackets = np.frombuffer(between_strings.translate(None, _NOT_BRACKETS), np.uint8)
     opens = (brackets == ord("[")) | (brackets == ord("{"))
-
-    items = int(np.count_nonzero(quotes)) // 2 + int(np.count_nonzero(opens))
+    items = strings + int(np.count_nonzero(opens))
     if items > limits.max_json_items:
         what = "The number of strings, arrays and objects in the body"
         raise TooLarge(what, items, "max_json_items", limits.max_json_items, "Send less at once.")
     depth = int(np.cumsum(opens[: 2 * items].astype(np.int8) * 2 - 1).max(initial=0))
     if depth > limits.max_json_depth:
         raise TooLarge("The depth of the JSON", depth, "max_json_depth", limits.max_json_depth, "Flatten it.")
-    context.parsed_size = 40 * (len(marks) - len(brackets)) + 100 * items
+    context.parsed_size = 40 * between_strings.count(b",") + 100 * items
     context.check_memory(4 * (len(body) + context.parsed_size))
