@@ -55,7 +55,7 @@ class Settings:
     uds: str = _setting("", "A Unix socket to listen on, in place of the address and the port.")
     api_keys_file: str = _setting("", "A YAML file of callers' names and their keys; reloaded with --watch.")
     max_loaded: int = _setting(0, "Most tokenizers that stay loaded besides the preloaded; 0 is no limit.", least=0)
-    cache_bytes: int = _setting(8 * MIB, "Memory for each tokenizer's cache of recent text; 0 is off.", least=0)
+    cache_bytes: int = _setting(64 * MIB, "Most memory for each tokenizer's cache of recent text; 0 is off.", least=0)
     shortcut: bool = _setting(True, "Answer small requests without passing through FastAPI.")
 
     @classmethod

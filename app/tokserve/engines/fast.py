@@ -27,6 +27,8 @@ NormalForm: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
 # Only under these names does fastokens use its hand-written splitter, which is six times faster than the regex.
 _TIKTOKEN_PRESETS = {"cl100k_base": "cl100k_base", "o200k_base": "o200k_base", "o200k_harmony": "o200k_base"}
 _NANOTOKEN_CACHE_ENTRIES = 2**17
+# Every text passes through the segment cache and would fill any size, while a chat's turns return soon or never.
+_SEGMENT_SHARE = 8
 _FOLDS_CASE = re.compile(r"\(\?[a-z]*i")
 _ID, _BOUND = np.dtype(np.uint32), np.dtype(np.int64)
 # `encode_ordinary` holds the GIL.
@@ -90,7 +92,7 @@ class Fastokens:
 
     def start_cache(self, max_bytes: int) -> None:
         for instance in self._instances:
-            instance.enable_segment_cache(max_bytes // len(self._instances))
+            instance.enable_segment_cache(max_bytes // _SEGMENT_SHARE // len(self._instances))
 
     def cache_use(self) -> CacheUse:
         stats = [found for instance in self._instances if (found := instance.segment_cache_stats())]
