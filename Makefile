@@ -11,7 +11,7 @@ serve: .venv/.installed  ## Serve the packaged configs. Flags go in ARGS.
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest -m "not slow" $(ARGS)
 
-test-slow: .venv/.installed-dev  ## Sweeps and big vocabularies. The first run downloads about 450 MB.
+test-slow: .venv/.installed-dev  ## Sweeps, browsers and big vocabularies. The first run downloads about 450 MB.
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
 lint: .venv/.installed-dev

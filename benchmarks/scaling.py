@@ -26,7 +26,7 @@ def engines():
         "fastokens, cl100k_base": cl100k,
         "nanotoken, BERT": hub("bert-base-cased"),
         "tokenizers, gpt2": hub("gpt2", "reference"),
-        "tokenizers, XLM-R": hub("xlm-roberta-base"),
+        "word-cache, XLM-R": hub("xlm-roberta-base"),
         "tiktoken, cl100k_base": {**cl100k, "engine": "reference"},
         "sentencepiece, T5": {
             "source": {"type": "sentencepiece", "model": str(hub_folder("t5-small") / "spiece.model")}

@@ -5,6 +5,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "number", "minimum": 1.0}}}
 FUNCTION = {"name": "weather", "description": "The forecast.", "parameters": SCHEMA}
 CALL = {"id": "call00001", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
@@ -174,7 +176,6 @@ def test_the_assistant_mask_is_shown_where_the_template_has_one(tab):
     expect(tab.choose("smollm2").locator(".token.assistant")).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_a_hosted_model_is_counted_with_no_prompt(tab, site):
     page = tab.open(view="chat", tokenizer="o200k_base", messages=said("Hi"))
     assert tab.figure("Tokens") == str(

@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.models import published
+
+pytestmark = pytest.mark.slow
 
 HELLO, OTHER = [15496, 995], [3, 4]
 FORMS = {

@@ -14,6 +14,8 @@ from tests.support.programs import require
 from tests.support.server import Process, Server, free_port
 from tests.support.texts import english
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = 'it\'s "$HOME" `x` \\n\n😀 & # + %41'
 
 
@@ -151,7 +153,6 @@ def test_an_error_names_the_controls_and_leads_to_them(tab):
     expect(tab.page.locator("#overlap")).to_have_attribute("aria-invalid", "true")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("state", [{"text": AWKWARD + "\ufeff"}, {"view": "vocabulary"}])
 def test_copied_go_runs(tab, tmp_path, state):
     tab.open(**state).get_by_role("button", name="Go", exact=True).click()

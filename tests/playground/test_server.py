@@ -7,6 +7,8 @@ from tests.support.library import write_config
 from tests.support.production import words, write_words
 from tests.support.server import Server, free_port
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = "{% for message in messages %}{{ message.role }} {{ message.content }} {% endfor %}"
 
 
@@ -45,7 +47,6 @@ def test_a_key_repeats_the_request_that_is_on_show(new_tab, own):
     expect(tab.page.get_by_label("Decoded text")).to_have_text("blue")
 
 
-@pytest.mark.slow
 def test_it_follows_a_restart_with_other_tokenizers(new_tab, tmp_path):
     port = free_port()
     with Server("--config", write_words(tmp_path, old=words()), port=port) as server:

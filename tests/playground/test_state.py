@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.support.texts import english
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_sample_can_be_undone(tab):
     page = tab.open()

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.playground.conftest import MARKUP
 from tests.support.models import reference_ids
 
+pytestmark = pytest.mark.slow
+
 VIEWS = ["Encode", "Compare", "Decode", "Chat", "Chunk", "Vocabulary"]
 
 

@@ -16,6 +16,8 @@ from tests.support.programs import require
 from tests.support.server import ROOT, Process, Server, free_port, refused, wait_until
 from tokserve.settings import Limits
 
+pytestmark = pytest.mark.slow
+
 PREFIX = "/api/tokens"
 GPT2 = {"source": {"type": "pretrained", "name": HUB_MODELS["gpt2"]}, "preload": True}
 

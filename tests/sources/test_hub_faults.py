@@ -12,6 +12,8 @@ from tests.support.server import ROOT, Server, refused, wait_until
 from tokserve.errors import LoadError
 from tokserve.sources.files import Fetcher
 
+pytestmark = pytest.mark.slow
+
 TIMEOUT = 6
 FAULTS = {
     "down": "did not deliver",
