@@ -72,7 +72,7 @@ def test_any_ids_decode_as_in_the_reference(either, name):
     size = either.get(f"/tokenizers/{name}")["base_size"]
     rows = [[rng.randrange(rng.choice([300, size])) for _ in range(20)] for _ in range(200)]
     raw = {"tokenizer": name, "ids": rows, "clean_up_tokenization_spaces": False}  # T5's repository turns it on
-    assert either.post("/batch", **raw)["texts"] == [reference_text(name, ids) for ids in rows]
+    assert either.post("/batch", tokenizer=name, ids=rows)["texts"] == [reference_text(name, ids) for ids in rows]
     if name in HUB_MODELS:
         skipped = either.post("/batch", **raw, skip_special_tokens=True)["texts"]
         assert skipped == published(name).decode_batch(rows, skip_special_tokens=True)

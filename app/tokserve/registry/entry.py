@@ -89,11 +89,10 @@ class Entry:
         """Blocks until it is loaded."""
         return self.tokenizer or self.start_loading().result() or self.result()
 
-    def evict(self) -> Callable[[], object]:
-        """Gives a weak reference to its engine, which the requests that are using it keep until they end."""
+    def evict(self) -> None:
+        """The requests that are using the tokenizer keep it until they end."""
         with self._lock:
-            tokenizer, self.tokenizer, self._attempt = self.tokenizer, None, None
-        return weakref.ref(tokenizer.engine) if tokenizer else lambda: None
+            self.tokenizer = self._attempt = None
 
     def _may_retry(self) -> bool:
         if self._stamps != self._stamps_now():

@@ -29,7 +29,7 @@ class Evictable(Protocol):
     name: str
     last_used: float
 
-    def evict(self) -> Callable[[], object]: ...
+    def evict(self) -> None: ...
 
 
 class _Origin(NamedTuple):
@@ -87,16 +87,14 @@ class Loader:
         return self._evict_down_to(max(self._settings.max_loaded - 1, 0))
 
     def _evict_down_to(self, count: int) -> bool:
-        engines = []
         with self._lock:
             entries = sorted(self._evictable, key=lambda entry: entry.last_used, reverse=True)[count:]
             for entry in entries:
                 self._evictable.remove(entry)
-                engines.append(entry.evict())
+                entry.evict()
                 log(logging.INFO, "Unloaded", tokenizer=entry.name)
-        if any(engine() for engine in engines):
-            gc.collect()  # it may be in a cycle, and a steady server seldom collects; but this stalls the server
         if entries:
+            gc.collect()  # a tokenizer may hold cycles, and a steady server seldom collects
             machine.return_free_memory()
         return bool(entries)
 

@@ -149,7 +149,7 @@ def _check(
         if (plan := recipe()) is None:
             return None
         machine.return_free_memory()
-        with loading.reserve(plan.memory + loading.cache_bytes):
+        with loading.reserve(plan.memory + loading.cache_bytes // 8):  # a cache fills slowly, and seldom whole
             return plan.build()
 
     return find_shortcuts(reference, vocabulary, expected, build, loading.cache_bytes)
