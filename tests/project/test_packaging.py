@@ -1,5 +1,6 @@
 """The wheel works on its own, from any folder and with no flags."""
 
+import re
 import subprocess
 import sys
 import zipfile
@@ -15,6 +16,14 @@ def wheel(tmp_path_factory):
     # Through the source distribution, which shows that it is complete too.
     subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True, capture_output=True)
     return next(folder.glob("*.whl"))
+
+
+def test_patterns_work_on_debian_12s_python():
+    """Before 3.11.5, `(?:...)*+` keeps part of an attempt that failed. `(?>...)*+` does not."""
+    lines = [line for path in (ROOT / "app").rglob("*.py") for line in path.read_text(encoding="utf-8").splitlines()]
+    possessive = [line for line in lines if re.search(r"\)[*+?]\+", line)]
+    assert possessive
+    assert [line for line in possessive if "(?>" not in line] == []
 
 
 def test_the_wheel_claims_one_name(wheel):

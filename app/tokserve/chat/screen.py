@@ -17,7 +17,7 @@ from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.base import any_of
 
 # What a template may trim. Bytes beyond ASCII stand for Unicode's white space.
-_SPACE = rb"(?:[ \x80-\xff]|\\[nrtf]|\\u00..)*+"
+_SPACE = rb"(?>[ \x80-\xff]|\\[nrtf]|\\u00..)*+"
 _LONGEST_PREFIX = 12
 _BYTES_PER_LEAP = 1024
 

@@ -48,7 +48,7 @@ class WordCache:
         self._reference = reference
         self._spaces = spaces
         self._cut = re.compile(f"[{spaces}](?<={word_end}.)", re.DOTALL)
-        self._word = re.compile(f"[{spaces}]*+[^{spaces}]*+(?:(?<!{word_end})[{spaces}]++[^{spaces}]*+)*+")
+        self._word = re.compile(f"[{spaces}]*+[^{spaces}]*+(?>(?<!{word_end})[{spaces}]++[^{spaces}]*+)*+")
         self._anchor = reference.encode([_ANCHOR], parse_special=True).values.tobytes()
         self.start_cache(1)
 
