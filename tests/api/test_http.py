@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import time
+import timeit
 
 import pytest
 
@@ -88,10 +89,13 @@ def test_thousands_of_unknown_fields_are_refused_like_one(server):
     body = {"text": "a"} | {f"k{number}": 1 for number in range(28_000)}
     assert server.refusal("/encode", 422, "invalid_request", **body)["param"] == "k0"
     EncodeRequest(text="")
-    data, started = json.dumps(body).encode(), time.thread_time()
-    with pytest.raises(RequestError):
-        parse_request(EncodeRequest, data, Context(None, Limits()))
-    assert time.thread_time() - started < 0.04
+    data = json.dumps(body).encode()
+
+    def refuse():
+        with pytest.raises(RequestError):
+            parse_request(EncodeRequest, data, Context(None, Limits()))
+
+    assert min(timeit.repeat(refuse, timer=time.thread_time, number=1)) < 0.025
 
 
 @pytest.mark.parametrize("sent", [100, 990_000], ids=["little sent", "much sent"])
