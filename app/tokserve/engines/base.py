@@ -44,7 +44,7 @@ class CacheUse(NamedTuple):
 
 
 class FastEncoder(Encoder, Protocol):
-    caches_by_thread: bool
+    caches_by_thread: bool = False
     """Whether it competes for one of the few caches that a thread has."""
 
     def encode(self, texts: list[str], parse_special: bool) -> Rows:
@@ -52,17 +52,21 @@ class FastEncoder(Encoder, Protocol):
 
     def encode_ordinary(self, text: str) -> Ids | None:
         """The ids with no added token matched. None if it cannot do that."""
+        return None
 
     def avoids(self, text: str) -> bool:
         """Whether it is known to be wrong on texts like this one."""
+        return False
 
     def may_avoid(self, body: bytes) -> bool:
         """Whether this JSON may hold such a text. It takes next to no time."""
+        return False
 
     def start_cache(self, max_bytes: int) -> None:
         """Begins with an empty cache of this size."""
 
-    def cache_use(self) -> CacheUse: ...
+    def cache_use(self) -> CacheUse:
+        return CacheUse()
 
 
 class Recipe(NamedTuple):

@@ -18,7 +18,7 @@ from tokserve.core.offsets import utf8_size
 from tokserve.core.rows import Ids, Rows, as_ids
 from tokserve.core.vocabulary import AddedToken
 from tokserve.engines import long_s
-from tokserve.engines.base import CacheUse, Recipe, Unavailable
+from tokserve.engines.base import CacheUse, FastEncoder, Recipe, Unavailable
 from tokserve.engines.merges import as_pipeline
 from tokserve.engines.sections import SECTION, section_bounds
 
@@ -37,7 +37,7 @@ _LONGEST_ORDINARY = 2**20
 _FIXED_MEMORY = 32 * 2**20
 
 
-class Fastokens:
+class Fastokens(FastEncoder):
     """`public_ids` maps the library's ids to the tokenizer's. Text that is not in each of `forms` is avoided."""
 
     name = "fastokens"
@@ -110,9 +110,8 @@ class Fastokens:
         return 24 * size + 40 * min(size, 8 * SECTION)
 
 
-class Nanotoken:
+class Nanotoken(FastEncoder):
     name = "nanotoken"
-    caches_by_thread = False
     seconds_per_byte = 20e-9
     seconds_per_text = 1e-6
 
@@ -130,20 +129,8 @@ class Nanotoken:
         tokenizer = self._parsing if parse_special else self._literal
         return Rows(*tokenizer.encode_batch(texts, add_special_tokens=False, parallel=False))
 
-    def encode_ordinary(self, text: str) -> None:
-        return None
-
-    def avoids(self, text: str) -> bool:
-        return False
-
-    def may_avoid(self, body: bytes) -> bool:
-        return False
-
     def start_cache(self, max_bytes: int) -> None:
         """Its cache of words is of a fixed size."""
-
-    def cache_use(self) -> CacheUse:
-        return CacheUse()
 
     def memory(self, texts: list[str]) -> int:
         return self.usual_memory(utf8_size(texts))

@@ -16,7 +16,7 @@ import numpy as np
 from tokserve.core.offsets import utf8_size
 from tokserve.core.rows import Rows
 from tokserve.core.vocabulary import AddedToken
-from tokserve.engines.base import CacheUse, Recipe, Reference, Unavailable
+from tokserve.engines.base import CacheUse, FastEncoder, Recipe, Reference, Unavailable
 from tokserve.engines.sections import LOCAL_NORMALIZERS, SECTION, steps_of
 
 _Word: TypeAlias = str | tuple[str]
@@ -35,11 +35,10 @@ _ENTRY_BYTES = 100
 """For its place in the dictionary, and the head of its value."""
 
 
-class WordCache:
+class WordCache(FastEncoder):
     """Text is cut before each of the characters `spaces` that follows a character matched by `word_end`."""
 
     name = "word-cache"
-    caches_by_thread = False
     # A fifth of the time for words that are all new. Known ones take a tenth of this.
     seconds_per_byte = 300e-9
     seconds_per_text = 4e-6
@@ -71,15 +70,6 @@ class WordCache:
                 size += len(found[-1])
             bounds.append(size // _ID.itemsize)
         return Rows(np.frombuffer(b"".join(found), _ID), np.array(bounds, np.int64))
-
-    def encode_ordinary(self, text: str) -> None:
-        return None
-
-    def avoids(self, text: str) -> bool:
-        return False
-
-    def may_avoid(self, body: bytes) -> bool:
-        return False
 
     def memory(self, texts: list[str]) -> int:
         if (size := utf8_size(texts)) <= SECTION:
