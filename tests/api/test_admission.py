@@ -5,7 +5,7 @@ import json
 import select
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
@@ -47,6 +47,17 @@ def test_a_short_queue_and_then_429(narrow):
         if response.status_code != 200:
             refused(response, 429, "overloaded")
             assert int(response.headers["retry-after"]) >= 1
+
+
+def test_a_large_body_is_refused_before_it_is_parsed_when_the_queue_is_full(narrow):
+    before = large_jobs_started(narrow)
+    with ThreadPoolExecutor(4) as pool:
+        sent = [pool.submit(narrow.send, "/encode", **slow_request())]
+        wait_until(lambda: large_jobs_started(narrow) > before)
+        sent += [pool.submit(narrow.send, "/encode", **slow_request()) for _ in range(3)]
+        refused(next(as_completed(sent)).result(), 429, "overloaded")
+        refused(narrow.http.post("/encode", content=b"no JSON".ljust(2**21)), 429, "overloaded")
+    refused(narrow.http.post("/encode", content=b"no JSON".ljust(2**21)), 400, "invalid_json")
 
 
 def test_probes_and_smaller_requests_do_not_wait(narrow):

@@ -1,8 +1,10 @@
 """The server's shortcut and the ASGI app give the same statuses, headers, bodies and metrics."""
 
 import gzip
+import socket
 import sys
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -25,6 +27,8 @@ async def counted(*arguments, **keywords):
     print("through the app", file=sys.stderr, flush=True)
     return await serve(*arguments, **keywords)
 operation.OperationRoute._serve = counted
+parse = operation.parse_request
+operation.parse_request = lambda *all: print("parsed in the app", file=sys.stderr, flush=True) or parse(*all)
 cli.main()
 """
 
@@ -85,7 +89,7 @@ def pair(request, tmp_path_factory):
 def comparable(answer, given):
     headers = {name: value for name, value in answer.headers.items() if name != "date"}
     if not any("X-Request-ID" in header for header in given):
-        headers["x-request-id"] = len(headers["x-request-id"])
+        headers["x-request-id"] = len(headers.get("x-request-id", ""))
     if b'"request_id"' in answer.body:
         return answer.status, headers, answer.json | {"request_id": None}
     return answer.status, headers, answer.body
@@ -122,3 +126,60 @@ def test_a_body_that_arrives_slowly_is_handed_over_whole(pair):
                 time.sleep(pause)
                 connection.sendall(data[cut:])
                 assert read_answer(file).json["count"] == 20
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"Content-Length: 15", b"content-LENGTH: 15\r\nX-After: 1"),
+        (b"Content-Length: 15", b"Content-Length: 15\r\nContent-Length: 15"),
+        (b"Content-Length: 15", b"Content-Length: 015\r\nContent-Length: 15"),
+        (b"Content-Length: 15", b"Content-Length: 15\r\nTransfer-Encoding: chunked"),
+        (b"Content-Length: 15", b"Content-Length: 15 "),
+        (b"Content-Length: 15", b"Content-Length: +15"),
+        (b"Content-Length: 15", b"Content-Length: 15x"),
+        (b"Content-Length: 15", b"Content-Length : 15"),
+        (b"Content-Length: 15", b"Content-Length: 15\r\n folded"),
+        (b"Host: test\r\n", b"Host: test\n"),
+        (b"Host: test", b"Host: te\0st"),
+        (b"HTTP/1.1", b"HTTP/1.0"),
+        (b"POST", b"\r\nPOST"),
+        (b"POST", b"PUT"),
+    ],
+)
+def test_both_ways_read_an_odd_head_alike(pair, old, new):
+    data = request("/count", {"text": "red"}, KEY).replace(old, new)
+    one, other = (comparable(exchange(it, data), ()) for it in pair)
+    assert one == other
+
+
+def test_a_body_that_looks_like_a_request_is_a_body(pair):
+    inner = request("/count", {"text": "red"}, KEY)
+    with connect(pair[0]) as connection, connection.makefile("rb") as file:
+        connection.sendall(request("/count", b"", "X-API-Key: wrong", "Origin: a", declared=len(inner)))
+        assert read_answer(file).status == 401
+        connection.sendall(inner)
+        time.sleep(0.05)
+        connection.sendall(request("/count", {"text": "red red"}, KEY))
+        assert read_answer(file).json["count"] == 2
+
+
+def test_a_request_that_needs_a_lane_is_parsed_once(pair):
+    parsed, served = (pair[0].log.count(line) for line in ("parsed in the app", "through the app"))
+    assert pair[0].post("/count", text="red " * 5000)["count"] == 5000
+    assert [pair[0].log.count(line) for line in ("parsed in the app", "through the app")] == [parsed, served + 1]
+
+
+def test_callers_that_wait_in_line_may_send_more_or_half_close(pair):
+    with ExitStack() as stack:
+        connections = [stack.enter_context(connect(pair[0])) for _ in range(150)]
+        for number, connection in enumerate(connections):
+            connection.sendall(request("/count", {"text": "red " * (500 + number)}, KEY))
+        for connection in connections[::2]:
+            connection.sendall(request("/count", {"text": "red"}, KEY))
+        for connection in connections[::3]:
+            connection.shutdown(socket.SHUT_WR)
+        for number, connection in enumerate(connections):
+            file = stack.enter_context(connection.makefile("rb"))
+            assert read_answer(file).json["count"] == 500 + number
+            assert number % 2 or read_answer(file).json["count"] == 1

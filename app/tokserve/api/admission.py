@@ -7,6 +7,7 @@ never wait behind huge ones.
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from time import perf_counter
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ from tokserve import machine
 from tokserve.api.errors import overloaded
 from tokserve.api.lanes import Lane
 from tokserve.api.metrics import Metrics
-from tokserve.api.turns import Turns
+from tokserve.api.turns import Turns, seconds_for_body
 from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError, TooLarge
 from tokserve.registry import Entry, Registry
@@ -24,10 +25,13 @@ from tokserve.settings import MIB, Limits
 from tokserve.tokenizer import Tokenizer
 
 Job: TypeAlias = Callable[[], Document]
+HangUp: TypeAlias = Callable[[], Awaitable[object]]
+"""Completes when the caller has gone."""
 
 INLINE_SECONDS = 0.003
 """Below this, the move to a thread would cost a large part of the work."""
 _MEDIUM = Cost(64 * MIB, 0.1)
+_QUICKLY_PARSED, _LARGE_BODY = 2**16, MIB
 
 
 class NotLoaded(Exception):
@@ -40,14 +44,14 @@ class NotLoaded(Exception):
 class RequestContext(Context):
     """The context of an operation that must not block the server, nor take memory that others have reserved."""
 
-    __slots__ = ("_admission", "awaited", "extra", "lane", "queued", "reserved", "running")
+    __slots__ = ("_admission", "awaited", "extra", "in_intake", "lane", "queued", "reserved", "running")
 
     def __init__(self, registry: Registry, admission: "Admission", chosen: str | None) -> None:
         super().__init__(registry, admission.limits, chosen)
         self._admission = admission
         self.awaited: dict[Entry, Future[Any]] = {}
         """The loads that it has waited for. Each keeps its tokenizer, which the registry may evict meanwhile."""
-        self.running = False
+        self.running = self.in_intake = False
         self.lane: Lane | None = None
         self.queued = 0.0
         """Seconds that it waited for its lane."""
@@ -88,7 +92,9 @@ class Admission:
         self.medium = Lane("middling", limits, eighth, min(_MEDIUM.bytes, eighth // limits.max_running))
         self.large = Lane("large", limits, 6 * eighth, 6 * eighth)
         self._pool = ThreadPoolExecutor(2 * limits.max_running, "work", initializer=machine.lower_thread_priority)
-        self.turns = Turns(limits.queue_timeout)
+        # Parsed, a large body takes up to ten times the memory. So only one waits for its lane in that form.
+        self._intake = Lane("intake", replace(limits, max_running=1, max_queued=max(1, limits.max_queued - 1)), 0, 0)
+        self.turns = Turns()
 
     def lane_for(self, cost: Cost) -> Lane | None:
         """None is the event loop."""
@@ -101,6 +107,15 @@ class Admission:
             what, setting = "The memory that this request may need, in bytes,", "three quarters of max_memory_bytes"
             raise TooLarge(what, memory, setting, self.large.largest_job, "Send less at once, or ask for fewer fields.")
 
+    async def wait_to_parse(self, size: int, context: RequestContext, hang_up: HangUp) -> None:
+        """Under overload this refuses a large body before any time is spent on it."""
+        if size > _LARGE_BODY:
+            started = perf_counter()
+            await self._intake.enter(0, hang_up)
+            context.in_intake, context.queued = True, perf_counter() - started
+        if size > _QUICKLY_PARSED:
+            await self.turns.wait(seconds_for_body(size))
+
     async def estimate(self, estimate: Callable[[], Cost], context: RequestContext) -> Cost:
         """Waits for the tokenizers that the estimate asks for."""
         while True:
@@ -108,15 +123,15 @@ class Admission:
                 return estimate()
             except NotLoaded as missing:
                 entry = missing.entry
+            self._leave_intake(context)
             load = context.awaited[entry] = entry.start_loading()
             await asyncio.wait([asyncio.wrap_future(load)], timeout=self.limits.load_timeout + 5)
 
-    async def run(
-        self, job: Job, cost: Cost, context: RequestContext, hang_up: Callable[[], Awaitable[object]]
-    ) -> Document:
+    async def run(self, job: Job, cost: Cost, context: RequestContext, hang_up: HangUp) -> Document:
         """The job's answer. It counts against the memory of its lane until `release`."""
         if (lane := self.lane_for(cost)) is None:
-            await self.turns.wait()
+            self._leave_intake(context)
+            await self.turns.wait(cost.seconds)
             started = perf_counter()
             try:
                 return self.run_inline(context, job)
@@ -125,9 +140,10 @@ class Admission:
         # An estimate is too rough to refuse by. That is left to the checks of real sizes.
         memory, started = min(cost.bytes, lane.largest_job), perf_counter()
         try:
-            await lane.enter(memory, hang_up)
+            await lane.enter(memory, hang_up, context.queued)
         finally:
-            context.queued = perf_counter() - started
+            self._leave_intake(context)
+            context.queued += perf_counter() - started
             self._metrics.queued(lane.name, context.queued)
         context.lane, context.reserved, context.running = lane, memory, True
         kept = 0
@@ -149,9 +165,15 @@ class Admission:
                 self._release_extra(context)
 
     def release(self, context: RequestContext) -> None:
+        self._leave_intake(context)
         if context.lane:
             context.lane.give_back(context.reserved)
             context.lane = None
+
+    def _leave_intake(self, context: RequestContext) -> None:
+        if context.in_intake:
+            context.in_intake = False
+            self._intake.give_back(0, slots=1)
 
     def _release_extra(self, context: RequestContext) -> None:
         self.large.give_back(context.extra)

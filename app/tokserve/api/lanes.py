@@ -34,8 +34,8 @@ class Lane:
         while self._waiting and self.take(self._waiting[0][0], slots=1):
             self._waiting.popleft()[1].set_result(None)
 
-    async def enter(self, memory: int, hang_up: Callable[[], Awaitable[object]]) -> None:
-        """Take a slot and memory. `hang_up` completes when the caller has gone."""
+    async def enter(self, memory: int, hang_up: Callable[[], Awaitable[object]], waited: float = 0) -> None:
+        """Take a slot and memory. `hang_up` completes when the caller has gone. `waited` counts as time queued."""
         if not self._waiting and self.take(memory, slots=1):
             return
         if len(self._waiting) >= self._limits.max_queued:
@@ -44,7 +44,8 @@ class Lane:
         self._waiting.append((memory, turn))
         gone = asyncio.ensure_future(hang_up())
         try:
-            await asyncio.wait((turn, gone), timeout=self._limits.queue_timeout, return_when=asyncio.FIRST_COMPLETED)
+            timeout = self._limits.queue_timeout - waited
+            await asyncio.wait((turn, gone), timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if gone.done():
                 raise CallerGone
             if not turn.done():

@@ -41,7 +41,9 @@ BINARY_ANSWERS: dict[int | str, dict[str, Any]] = {
 NAME_IN_PATH = {"parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}]}
 """As the `openapi_extra` of a route with `{name}` in its path, which chooses the tokenizer."""
 
-_QUICKLY_PARSED = 2**16
+PARSED = "tokserve.parsed"
+"""Where the server's shortcut puts a request that it has parsed already, and its `parsed_size`, in the scope."""
+
 _CLEANUP = "tokserve.cleanup"
 
 
@@ -134,17 +136,18 @@ class OperationRoute(APIRoute):
     async def _from_body(self, http: Request, exchange: Exchange, context: RequestContext) -> tuple[Schema, bytes]:
         """Parsed on the event loop: the parser holds the interpreter, so a thread would stall the loop as long."""
         assert self.model
-        bodies = exchange.runtime.bodies
+        bodies, admission = exchange.runtime.bodies, exchange.runtime.admission
         upload = http.scope[_CLEANUP].enter_context(bodies.upload())
         body = await bodies.read(http, upload)
-        turns = exchange.runtime.admission.turns
-        if len(body) > _QUICKLY_PARSED:
-            await turns.wait()
-        started = perf_counter()
-        try:
-            request = parse_request(self.model, body, context)
-        finally:
-            turns.spend(perf_counter() - started)
+        if PARSED in http.scope:
+            (request, context.parsed_size), context.body_size = http.scope.pop(PARSED), len(body)
+        else:
+            await admission.wait_to_parse(len(body), context, partial(_hang_up, http))
+            started = perf_counter()
+            try:
+                request = parse_request(self.model, body, context)
+            finally:
+                admission.turns.spend(perf_counter() - started)
         await bodies.grow(upload, context.parsed_size)
         return request, body
 

@@ -1,59 +1,67 @@
 """Shares the event loop between the work that runs on it and the probes, which must get in between."""
 
 import asyncio
+import heapq
+import itertools
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
 
-from tokserve.api.errors import overloaded
+_FULL_SECONDS = 0.004
+# In the line, a piece of work lets quicker ones pass for this many times its own length, but not for ever.
+_PATIENCE, _MOST_PATIENT_SECONDS = 500, 1.0
+_READING_SECONDS_PER_BYTE = 15e-9
 
-_FULL_SECONDS = 0.003
-# Long enough for a probe to be accepted, read and answered, which takes several turns.
-_PAUSE_SECONDS = 0.001
-# The server's shortcut goes on for longer, because its only way to wait is to hand a request to the app.
-_CROWDED_SECONDS = 0.02
-_CROWD = 24
+APP_SECONDS = 0.0005
+"""What FastAPI takes for a request."""
+
+
+def seconds_for_body(size: int) -> float:
+    """A guess at a request's time on the event loop, before its body is parsed."""
+    return size * _READING_SECONDS_PER_BYTE
 
 
 class Turns:
-    """Once a turn of the event loop has had its fill of work, the rest waits in line."""
+    """Once a turn of the event loop has had its fill of work, the rest waits in line, the quickest first."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._spent = 0.0
-        self._line = asyncio.Lock()
-        self._waiting = 0
-        self._since_pause = 0.0
+        self._line: list[tuple[float, int, Callable[[], None]]] = []
+        self._numbers = itertools.count()
+        self.has_room = True
+        """Whether work may run at once."""
         self.last_full = 0.0
         """When a turn last had its fill, by `monotonic`."""
-
-    @property
-    def crowded(self) -> bool:
-        return self._spent > _CROWDED_SECONDS or self._waiting > _CROWD
 
     def spend(self, seconds: float) -> None:
         """Counts work that was done on the event loop."""
         if not self._spent:
-            asyncio.get_running_loop().call_soon(self._begin)
+            self._loop.call_soon(self._begin)
         self._spent += seconds
-        self._since_pause += seconds
+        if self._spent > _FULL_SECONDS:
+            self.has_room = False
 
-    async def wait(self) -> None:
-        """Returns when the caller may do a piece of work."""
-        if not self._waiting and self._spent <= _FULL_SECONDS:
-            return
-        self._waiting += 1
-        try:
-            async with asyncio.timeout(self._timeout), self._line:
-                if self._since_pause > _FULL_SECONDS:
-                    await asyncio.sleep(_PAUSE_SECONDS)
-                    self._since_pause = 0.0
-                else:
-                    await asyncio.sleep(0)
-        except TimeoutError:
-            raise overloaded() from None
-        finally:
-            self._waiting -= 1
+    def join(self, seconds: float, work: Callable[[], None]) -> None:
+        """For when there is no room. `work` is called in a later turn, and must `spend` its time."""
+        due = monotonic() + min(_PATIENCE * seconds, _MOST_PATIENT_SECONDS)
+        heapq.heappush(self._line, (due, next(self._numbers), work))
+
+    async def wait(self, seconds: float) -> None:
+        """Returns when the caller may do work of about this length."""
+        if not self.has_room:
+            turn: asyncio.Future[None] = self._loop.create_future()
+            self.join(seconds, partial(self._wake, turn, seconds))
+            await turn
+
+    def _wake(self, turn: asyncio.Future[None], seconds: float) -> None:
+        if not turn.cancelled():
+            turn.set_result(None)
+            self.spend(seconds + APP_SECONDS)  # in advance, or the whole line would be woken at once
 
     def _begin(self) -> None:
-        if self._spent > _FULL_SECONDS:
+        if not self.has_room:
             self.last_full = monotonic()
-        self._spent = 0.0
+        self._spent, self.has_room = 0.0, True
+        while self._line and self.has_room:
+            heapq.heappop(self._line)[2]()

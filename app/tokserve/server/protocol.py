@@ -41,7 +41,7 @@ class HttpProtocol(HttpToolsProtocol):
         self.framing = 0
         """Bytes in a row that were no body: headers, mostly."""
         self.unparsed = b""
-        self._in_message = self._half_closed = self._discarding = False
+        self._begun = self._in_message = self._half_closed = self._discarding = False
         self._write_timer: asyncio.TimerHandle | None = None
         self._close_if_idle()
         if self.idle_since - self.gate.runtime.admission.turns.last_full < _BUSY_SECONDS:
@@ -66,6 +66,14 @@ class HttpProtocol(HttpToolsProtocol):
             self._parse(data[start:end])
             start = end
 
+    def is_at_rest(self) -> bool:
+        """Whether every request so far is answered, and the next byte will begin a new one."""
+        return not (self._begun or self.unparsed) and (self.cycle is None or self.cycle.response_complete)
+
+    def on_message_begin(self) -> None:
+        self._begun = True
+        super().on_message_begin()
+
     def on_headers_complete(self) -> None:
         if self._offers_upgrade():
             return
@@ -84,7 +92,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if self._in_message:
-            self._in_message = False
+            self._begun = self._in_message = False
             super().on_message_complete()
 
     def on_response_complete(self) -> None:

@@ -1,5 +1,6 @@
 """JSON becomes a validated request. A small, clean body is only parsed; any other is measured first."""
 
+import gc
 import re
 from typing import Any, TypeVar
 
@@ -24,7 +25,6 @@ _MASK = "\\\0"
 _FLAT_DEPTH = 3
 _SMALL = 2**19
 _MOST_FIELDS = 100
-_CONTAINERS = frozenset((dict, list))
 
 
 def parse_request(model: type[Request], body: bytes, context: Context) -> Request:
@@ -61,17 +61,11 @@ def _has_few_items(body: bytes, most: int) -> bool:
 
 
 def _is_shallow(data: Any, most: int) -> bool:
-    level = [data] if type(data) in _CONTAINERS else []
-    for _ in range(most):
-        level = [
-            item
-            for container in level
-            for item in (container.values() if type(container) is dict else container)
-            if type(item) in _CONTAINERS
-        ]
-        if not level:
-            return True
-    return False
+    """Never wrongly true."""
+    level = [data]
+    while level and most:
+        level, most = gc.get_referents(*level), most - 1  # the items of all these lists and objects, in one call
+    return not level
 
 
 def _parse_repaired(body: bytes, context: Context) -> Any:

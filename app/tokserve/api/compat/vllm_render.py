@@ -171,7 +171,7 @@ def _rendered(
 
 
 def _request_id(request: RenderRequest) -> str:
-    return request.request_id or random.randbytes(8).hex()
+    return request.request_id or f"{random.getrandbits(64):016x}"
 
 
 def _too_long(what: str, value: int, length: int, param: str) -> RequestError:
