@@ -8,6 +8,8 @@ from functools import partial
 from time import monotonic
 
 _FULL_SECONDS = 0.004
+# A probe takes this many turns to be accepted, read and answered. They are left free after each full one.
+_FREE_TURNS = 5
 # In the line, a piece of work lets quicker ones pass for this many times its own length, but not for ever.
 _PATIENCE, _MOST_PATIENT_SECONDS = 500, 1.0
 _READING_SECONDS_PER_BYTE = 15e-9
@@ -59,9 +61,11 @@ class Turns:
             turn.set_result(None)
             self.spend(seconds + APP_SECONDS)  # in advance, or the whole line would be woken at once
 
-    def _begin(self) -> None:
-        if not self.has_room:
+    def _begin(self, free_turns: int = _FREE_TURNS) -> None:
+        if free_turns and not self.has_room:
             self.last_full = monotonic()
+            self._loop.call_soon(self._begin, free_turns - 1)
+            return
         self._spent, self.has_room = 0.0, True
         while self._line and self.has_room:
             heapq.heappop(self._line)[2]()
