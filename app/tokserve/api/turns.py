@@ -3,16 +3,16 @@
 import asyncio
 import heapq
 import itertools
-from collections.abc import Callable
-from functools import partial
-from time import monotonic
+from collections import deque
+from collections.abc import Iterator
+from time import monotonic, perf_counter
 
 _FULL_SECONDS = 0.004
 # A probe takes this many turns to be accepted, read and answered. They are left free after each full one.
 _FREE_TURNS = 5
 # In the line, a piece of work lets quicker ones pass for this many times its own length, but not for ever.
 _PATIENCE, _MOST_PATIENT_SECONDS = 500, 1.0
-_READING_SECONDS_PER_BYTE = 15e-9
+_GROUP_SECONDS = 0.002
 
 APP_SECONDS = 0.0005
 """What FastAPI takes for a request."""
@@ -20,52 +20,77 @@ APP_SECONDS = 0.0005
 
 def seconds_for_body(size: int) -> float:
     """A guess at a request's time on the event loop, before its body is parsed."""
-    return size * _READING_SECONDS_PER_BYTE
+    return 50e-6 + size * 15e-9
 
 
 class Turns:
-    """Once a turn of the event loop has had its fill of work, the rest waits in line, the quickest first."""
+    """Work waits in line, the quickest first, and each turn of the event loop does a few milliseconds of it.
+
+    A piece of work is an iterator of steps. A group of them goes through each step together, so that its code is still
+    in the processor's caches. For short requests that saves a third of the time.
+    """
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._spent = 0.0
-        self._line: list[tuple[float, int, Callable[[], None]]] = []
+        self._line: list[tuple[float, int, float, Iterator[None]]] = []
         self._numbers = itertools.count()
-        self.has_room = True
-        """Whether work may run at once."""
+        self._group: deque[Iterator[None]] = deque()
+        self._spent = 0.0
+        self._is_scheduled = False
         self.last_full = 0.0
         """When a turn last had its fill, by `monotonic`."""
 
-    def spend(self, seconds: float) -> None:
-        """Counts work that was done on the event loop."""
-        if not self._spent:
-            self._loop.call_soon(self._begin)
-        self._spent += seconds
-        if self._spent > _FULL_SECONDS:
-            self.has_room = False
-
-    def join(self, seconds: float, work: Callable[[], None]) -> None:
-        """For when there is no room. `work` is called in a later turn, and must `spend` its time."""
+    def join(self, seconds: float, steps: Iterator[None]) -> None:
+        """The steps take about `seconds` in all, and begin in a later turn."""
         due = monotonic() + min(_PATIENCE * seconds, _MOST_PATIENT_SECONDS)
-        heapq.heappush(self._line, (due, next(self._numbers), work))
+        heapq.heappush(self._line, (due, next(self._numbers), seconds, steps))
+        if not self._is_scheduled:
+            self._schedule()
 
     async def wait(self, seconds: float) -> None:
-        """Returns when the caller may do work of about this length."""
-        if not self.has_room:
+        """Returns when a task may do work of about this length, which it must then `spend`."""
+        if self._line or self._group or self._spent > _FULL_SECONDS:
             turn: asyncio.Future[None] = self._loop.create_future()
-            self.join(seconds, partial(self._wake, turn, seconds))
+            self.join(seconds + APP_SECONDS, self._waking(turn, seconds + APP_SECONDS))
             await turn
 
-    def _wake(self, turn: asyncio.Future[None], seconds: float) -> None:
+    def spend(self, seconds: float) -> None:
+        self._spent += seconds
+        if not self._is_scheduled:
+            self._schedule()
+
+    def _waking(self, turn: asyncio.Future[None], seconds: float) -> Iterator[None]:
         if not turn.cancelled():
             turn.set_result(None)
-            self.spend(seconds + APP_SECONDS)  # in advance, or the whole line would be woken at once
+            self.spend(seconds)  # in advance, or the whole line would be woken at once
+        yield
 
-    def _begin(self, free_turns: int = _FREE_TURNS) -> None:
-        if free_turns and not self.has_room:
+    def _schedule(self, free_turns: int = _FREE_TURNS) -> None:
+        self._is_scheduled = True
+        self._loop.call_soon(self._take_turn, free_turns)
+
+    def _take_turn(self, free_turns: int) -> None:
+        if free_turns and self._spent > _FULL_SECONDS:
             self.last_full = monotonic()
-            self._loop.call_soon(self._begin, free_turns - 1)
+            self._schedule(free_turns - 1)
             return
-        self._spent, self.has_room = 0.0, True
-        while self._line and self.has_room:
-            heapq.heappop(self._line)[2]()
+        group, started, self._spent = self._group, perf_counter(), 0.0
+        try:
+            while (group or self._form_group()) and perf_counter() - started + self._spent <= _FULL_SECONDS:
+                for _ in (steps := group.popleft()):
+                    group.append(steps)
+                    break
+        finally:
+            self._spent += perf_counter() - started
+            if group or self._line or self._spent > _FULL_SECONDS:
+                self._schedule()
+            else:
+                self._spent, self._is_scheduled = 0.0, False
+
+    def _form_group(self) -> bool:
+        planned = 0.0
+        while self._line and planned < _GROUP_SECONDS:
+            _, _, seconds, steps = heapq.heappop(self._line)
+            self._group.append(steps)
+            planned += seconds
+        return bool(self._group)

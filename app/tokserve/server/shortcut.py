@@ -1,12 +1,13 @@
-"""Answers a small, complete request as soon as it has arrived, with no task and no ASGI.
+"""Answers a small, complete request with no task and no ASGI.
 
 It takes the same steps of the gate and the same operation as the app does. Whatever is unusual, slow or not yet loaded
 goes to the app, as the bytes that arrived. `--no-shortcut` turns it off.
 """
 
 import asyncio
+from collections.abc import Generator
 from functools import cache
-from time import monotonic, perf_counter
+from time import monotonic
 
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
@@ -52,31 +53,34 @@ class ShortcutProtocol(HttpProtocol):
         self._pieces: list[bytes] = []
         """What has arrived of the request that is being taken here."""
         self._missing = 0
+        self._steps: Generator[None] | None = None
+        """Of its answer, once all has arrived."""
         self._arrival_timer: asyncio.TimerHandle | None = None
 
     def data_received(self, data: bytes) -> None:
+        if self._steps:
+            self._make_way()
         if not (self._pieces or self._takes(data)):
             super().data_received(data)
             return
         self._pieces.append(data)
         self._missing -= len(data)
         self.idle_since = monotonic()
-        if self._missing < 0:  # another request follows
-            self._hand_over()
-        elif self._missing:
+        if self._missing > 0:
             self._arrival_timer = self._arrival_timer or self.loop.call_later(_ARRIVAL_SECONDS, self._hand_over)
-        elif self._admission.turns.has_room:
-            self._answer()
+        elif self._missing or self.idle_since >= self.deadline or self.flow.write_paused:
+            self._hand_over()
         else:
             self._stop_timer()
-            self._admission.turns.join(seconds_for_body(sum(map(len, self._pieces))), self._answer)
+            self._steps = self._answer()
+            self._admission.turns.join(seconds_for_body(self._length), self._steps)
 
     def eof_received(self) -> bool:  # type: ignore[override]
-        self._hand_over()
+        self._make_way()
         return super().eof_received()
 
     def shutdown(self) -> None:
-        self._hand_over()
+        self._make_way()
         super().shutdown()
 
     def _takes(self, data: bytes) -> bool:
@@ -88,51 +92,60 @@ class ShortcutProtocol(HttpProtocol):
             return False
         if self._logs_address and b"x-forwarded-for" in head.fields:  # only the app learns the address from a proxy
             return False
-        self._route, self._fields, self._body_start = route, head.fields, found.end()
-        self._missing = self._body_start + int(length)
-        return self._missing - self._body_start <= self._largest_body
+        self._route, self._fields, self._length = route, head.fields, int(length)
+        self._missing = found.end() + self._length
+        return self._length <= self._largest_body
 
-    def _answer(self) -> None:
-        """If it hands the request over, the operation has not run, and nothing has been counted."""
-        if self._missing or not self._pieces:  # it was handed over while it waited
-            return
-        if self.idle_since >= self.deadline or self.flow.write_paused or self.transport.is_closing():
-            self._hand_over()
-            return
+    def _answer(self) -> Generator[None]:
+        """Other connections take the same step at each `yield`. Nothing is counted before the operation has run."""
         gate, admission, route = self.gate, self._admission, self._route
         exchange = gate.begin(self._fields)
         status, further = 200, _NO_HEADERS
         try:
             gate.check_key(exchange, route.path)
             context = exchange.new_context(None)
-            body = b"".join(self._pieces)[self._body_start :]
+            body = b"".join(self._pieces)[-self._length :]
+            yield
             request = parse_request(route.model, body, context)  # type: ignore[arg-type]
+            yield
             if admission.lane_for(route.cost(request, body, context)):
                 self._hand_over((request, context.parsed_size))
                 return
             exchange.check_pin()
+            yield
             document = admission.run_inline(context, route.answer, request, context, self._fields.get(b"accept"))
         except NotLoaded:
             self._hand_over()
             return
         except BaseException as fault:
             document, status, further = gate.refusal(exchange, fault, route.path)
-        finally:
-            admission.turns.spend(perf_counter() - exchange.started)
         self._pieces.clear()
-        self._stop_timer()
+        yield
         headers = [*self.server_state.default_headers, *document_headers(document), *further]
         headers += exchange.answer_headers() + self._cors_headers
-        self.transport.write(response_bytes(status, headers, document.parts))
+        answer = response_bytes(status, headers, document.parts)
         gate.end(exchange, "POST", route.path, status, self.client)
+        yield
+        self._steps = None
+        if not self.transport.is_closing():
+            self.transport.write(answer)
+
+    def _make_way(self) -> None:
+        """For what comes next on the connection. A request that has not run goes to the app; one that has is ended."""
+        if self._steps and self._pieces:
+            self._steps.close()
+        for _ in self._steps or ():
+            pass
+        self._hand_over()
 
     def _hand_over(self, parsed: tuple[Schema, int] | None = None) -> None:
         self._stop_timer()
+        self._steps = None
         if pieces := self._pieces:
             self._pieces = []
             self._admission.turns.spend(APP_SECONDS)
             super().data_received(b"".join(pieces))
-            if parsed:
+            if parsed and not self.transport.is_closing():
                 self.scope[PARSED] = parsed  # type: ignore[literal-required]
 
     def _stop_timer(self) -> None:
