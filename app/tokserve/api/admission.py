@@ -28,7 +28,7 @@ Job: TypeAlias = Callable[[], Document]
 HangUp: TypeAlias = Callable[[], Awaitable[object]]
 """Completes when the caller has gone."""
 
-INLINE_SECONDS = 0.003
+INLINE_SECONDS = 0.005
 """Below this, the move to a thread would cost a large part of the work."""
 _MEDIUM = Cost(64 * MIB, 0.1)
 _QUICKLY_PARSED, _LARGE_BODY = 2**16, MIB

@@ -38,6 +38,8 @@ class BodyReader:
         self._limits = limits
         self._memory = max(memory, limits.max_body_bytes)
         self._large: set[Upload] = set()
+        self._used = 0
+        """By the large ones."""
 
     @contextmanager
     def upload(self) -> Iterator[Upload]:
@@ -45,7 +47,7 @@ class BodyReader:
         try:
             yield upload
         finally:
-            self._large.discard(upload)
+            self._forget(upload)
 
     async def read(self, request: Request, upload: Upload) -> bytes:
         """The whole body, unpacked."""
@@ -70,12 +72,14 @@ class BodyReader:
         """Counts what has arrived, not what was declared. One request alone always has room."""
         if (upload.size + more) // _UNCOUNTED > upload.size // _UNCOUNTED:
             upload.progressed = monotonic()
+        self._forget(upload)
         upload.size += more
         if upload.size <= _UNCOUNTED:
             return
         self._large.add(upload)
+        self._used += upload.size
         patience = monotonic() + 2 * _STALLED_SECONDS
-        while len(self._large) > 1 and sum(each.size for each in self._large) > self._memory:
+        while len(self._large) > 1 and self._used > self._memory:
             arriving = [each for each in self._large if each.deadline and each is not upload]
             if not arriving or monotonic() > patience:
                 raise _too_many()
@@ -86,8 +90,13 @@ class BodyReader:
                 await asyncio.sleep(_STALLED_SECONDS / 10)
             upload.progressed = monotonic()  # this wait is not the caller's fault
 
+    def _forget(self, upload: Upload) -> None:
+        if upload in self._large:
+            self._large.remove(upload)
+            self._used -= upload.size
+
     def _evict(self, upload: Upload) -> None:
-        self._large.discard(upload)
+        self._forget(upload)
         if upload.deadline and not upload.deadline.expired():
             upload.evicted = True
             upload.deadline.reschedule(0)

@@ -10,8 +10,8 @@ from time import monotonic, perf_counter
 _FULL_SECONDS = 0.004
 # A probe takes this many turns to be accepted, read and answered. They are left free after each full one.
 _FREE_TURNS = 5
-# In the line, a piece of work lets quicker ones pass for this many times its own length, but not for ever.
-_PATIENCE, _MOST_PATIENT_SECONDS = 500, 1.0
+# Longer work than the first lets quick work pass it in the line, for as long as the second.
+_QUICK_SECONDS, _PATIENCE_SECONDS = 0.00075, 1.0
 _GROUP_SECONDS = 0.002
 
 APP_SECONDS = 0.0005
@@ -24,7 +24,7 @@ def seconds_for_body(size: int) -> float:
 
 
 class Turns:
-    """Work waits in line, the quickest first, and each turn of the event loop does a few milliseconds of it.
+    """Work waits in line, quick work first, and each turn of the event loop does a few milliseconds of it.
 
     A piece of work is an iterator of steps. A group of them goes through each step together, so that its code is still
     in the processor's caches. For short requests that saves a third of the time.
@@ -42,7 +42,7 @@ class Turns:
 
     def join(self, seconds: float, steps: Iterator[None]) -> None:
         """The steps take about `seconds` in all, and begin in a later turn."""
-        due = monotonic() + min(_PATIENCE * seconds, _MOST_PATIENT_SECONDS)
+        due = monotonic() if seconds <= _QUICK_SECONDS else monotonic() + _PATIENCE_SECONDS
         heapq.heappush(self._line, (due, next(self._numbers), seconds, steps))
         if not self._is_scheduled:
             self._schedule()

@@ -5,7 +5,7 @@ import numpy as np
 from tokserve.chat.base import BYTES_PER_MESSAGE, ChatOptions, Prompt
 from tokserve.chat.conversation import Conversation, Message
 from tokserve.chat.prepare.variables import with_default_variables
-from tokserve.core.offsets import unit_table
+from tokserve.core.offsets import unit_table, utf8_size
 from tokserve.core.options import OffsetUnit
 from tokserve.core.rows import Ids, Spans, as_ids
 from tokserve.core.shaping.template import Fixed
@@ -18,6 +18,7 @@ from tokserve.service.context import Context, Result
 from tokserve.tokenizer import Tokenizer
 
 _SHORT_BODY = 1024
+_MANY_MESSAGES = 150
 
 
 def chat_cost(request: ChatRequest, context: Context) -> Cost:
@@ -32,8 +33,10 @@ def conversation_cost(tokenizer: Tokenizer, messages: list[Message], size: int, 
         return Cost()
     units = len(messages)
     if size > _SHORT_BODY:  # a template walks tools and calls, but only copies a message's text
-        texts = sum([len(text) for message in messages if type(text := message.get("content")) is str])
-        units = max(units, (size - texts) // BYTES_PER_MESSAGE)
+        texts = [text for message in messages if type(text := message.get("content")) is str]
+        if (walked := size - sum(map(len, texts))) > _MANY_MESSAGES * BYTES_PER_MESSAGE:
+            walked = size - utf8_size(texts)  # slower to measure, but a character may be several bytes
+        units = max(units, walked // BYTES_PER_MESSAGE)
     return chat_format.cost(units, size).plus(estimates.encoding(tokenizer, size, offsets=offsets))
 
 

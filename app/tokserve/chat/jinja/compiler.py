@@ -15,6 +15,7 @@ from typing import Any
 import orjson
 from jinja2 import Environment, Undefined, nodes
 from jinja2.compiler import CodeGenerator, Frame
+from jinja2.idtracking import VAR_LOAD_ALIAS, VAR_LOAD_PARAMETER, VAR_LOAD_RESOLVE
 from jinja2.runtime import Context, Macro
 
 from tokserve.chat.jinja.meter import METER
@@ -115,7 +116,15 @@ class _Generator(CodeGenerator):
 
     def write_commons(self) -> None:
         super().write_commons()
-        self.writeline(f"metered = context.parent[{METER!r}].loop")
+        self.writeline("variables = context.parent")
+        self.writeline(f"metered = variables[{METER!r}].loop")
+
+    def enter_frame(self, frame: Frame) -> None:
+        """As Jinja's, which calls the context for each variable that it looks up."""
+        for target, (action, name) in frame.symbols.loads.items():
+            if action != VAR_LOAD_PARAMETER:
+                values = {VAR_LOAD_RESOLVE: f"variables.get({name!r}, missing)", VAR_LOAD_ALIAS: name}
+                self.writeline(f"{target} = {values.get(action, 'missing')}")
 
     def pop_assign_tracking(self, frame: Frame) -> None:
         self._assign_stack.pop()
