@@ -89,10 +89,11 @@ class Entry:
         """Blocks until it is loaded."""
         return self.tokenizer or self.start_loading().result() or self.result()
 
-    def evict(self) -> None:
-        """The requests that are using the tokenizer keep it until they end."""
+    def evict(self) -> Callable[[], object]:
+        """Gives a weak reference to its vocabulary, which the requests that are using it keep until they end."""
         with self._lock:
-            self.tokenizer = self._attempt = None
+            tokenizer, self.tokenizer, self._attempt = self.tokenizer, None, None
+        return weakref.ref(tokenizer.vocabulary) if tokenizer else lambda: None
 
     def _may_retry(self) -> bool:
         if self._stamps != self._stamps_now():
@@ -110,7 +111,7 @@ class Entry:
         self._stamps = self._stamps_now()
         try:
             self._snapshot = Snapshot(self.declaration.config.local_files())
-            tokenizer = self._loader.load(self.declaration, work.start)
+            tokenizer = self._loader.load(self.declaration, work.start, failed_before=bool(self.error))
         except LoadError as error:
             self._fail(str(error), work, path=error.path)
         except RequestError as error:

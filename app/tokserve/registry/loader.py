@@ -29,7 +29,7 @@ class Evictable(Protocol):
     name: str
     last_used: float
 
-    def evict(self) -> None: ...
+    def evict(self) -> Callable[[], object]: ...
 
 
 class _Origin(NamedTuple):
@@ -56,14 +56,14 @@ class Loader:
         self._lock = threading.Lock()
         self._evictable: weakref.WeakSet[Evictable] = weakref.WeakSet()
 
-    def load(self, declaration: Declaration, fetched: Callable[[], None]) -> Tokenizer:
+    def load(self, declaration: Declaration, fetched: Callable[[], None], *, failed_before: bool) -> Tokenizer:
         """`fetched` is called when the waiting for files and for other loads is over."""
         config = declaration.config
         family = self._families.setdefault(repr(_keys(config, _PIPELINE_KEYS)), _Family())
         keys, files = _keys(config, _PARTS_KEYS), config.source.local_files()
         snapshot = Snapshot(files)
         # Outside the lock, so that entries wait side by side for a Hub that is down.
-        size = size_of(config.source, self._fetcher) if self._memory else None
+        size = size_of(config.source, self._fetcher, failed_before) if self._memory else None
         with family.lock:
             fetched()
             current = {parts: origin for parts, origin in family.origins.items() if origin.files.matches(files)}
@@ -87,14 +87,16 @@ class Loader:
         return self._evict_down_to(max(self._settings.max_loaded - 1, 0))
 
     def _evict_down_to(self, count: int) -> bool:
+        remains = []
         with self._lock:
             entries = sorted(self._evictable, key=lambda entry: entry.last_used, reverse=True)[count:]
             for entry in entries:
                 self._evictable.remove(entry)
-                entry.evict()
+                remains.append(entry.evict())
                 log(logging.INFO, "Unloaded", tokenizer=entry.name)
+        if any(alive() for alive in remains):
+            gc.collect()  # it may be in a cycle, and a steady server seldom collects; but this stalls the server
         if entries:
-            gc.collect()  # a tokenizer may hold cycles, and a steady server seldom collects
             machine.return_free_memory()
         return bool(entries)
 

@@ -21,10 +21,10 @@ class Size(NamedTuple):
     memory: int
     """About the most bytes that opening it takes."""
     holds_gil: bool
-    """Whether a large BPE model may be built. A Unigram model is as slow, but is needed in the process all the same."""
+    """Whether to open it in a child process."""
 
 
-def size_of(source: Source, fetcher: Fetcher) -> Size:
+def size_of(source: Source, fetcher: Fetcher, failed_before: bool) -> Size:
     """This fetches a repository's files."""
     paths = list(find_files(source, fetcher).files.values()) if isinstance(source, PretrainedSource) else []
     sizes = {path: found.size for path in paths or source.local_files() if (found := stamp(path))}
@@ -34,7 +34,8 @@ def size_of(source: Source, fetcher: Fetcher) -> Size:
         return Size(60 * _USUAL_SIZE, True)
     if largest >= _MANY_MERGES and [path for path in sizes if _has_merges(path)]:
         return Size(60 * MIB + 20 * largest, True)
-    return Size(40 * largest, False)
+    # A large Unigram model is as slow, but is needed in the worker all the same: unless the load fails again.
+    return Size(40 * largest, failed_before and largest >= _MANY_MERGES)
 
 
 def _has_merges(path: Path) -> bool:
