@@ -57,6 +57,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=180)
     parser.add_argument("--callers", type=int, default=400, help="a worker runs or queues 130 by default")
     parser.add_argument("--no-loads", action="store_true", help="leave out the evicted tokenizers and the broken one")
+    parser.add_argument("--load-pause", type=float, default=0, help="seconds from one load's end to the next's start")
     options = parser.parse_args()
     use_local_tiktoken_cache()
     warnings.simplefilter("ignore", UserWarning)  # transformers, on options that it ignores
@@ -72,7 +73,7 @@ def main():
             os.sched_setaffinity(0, {1})
             with ProcessPoolExecutor(1, get_context("spawn")) as prober:
                 health = prober.submit(probe_health, server.url, options.seconds)
-                run = Run(server.port, cases, soak_cases.SHARES, time.monotonic() + options.seconds)
+                run = Run(server.port, cases, soak_cases.SHARES, time.monotonic() + options.seconds, options.load_pause)
                 memory = uvloop.run(drive(server, run, options.callers))
             loads = {
                 name: metric(server, "loads_total", tokenizer=name) for name in (*soak_cases.EVICTED, soak_cases.BROKEN)

@@ -21,6 +21,7 @@ class Run:
     shares: dict
     """Of an ordinary caller's requests, by group."""
     deadline: float
+    load_pause: float
     outcomes: Counter = field(default_factory=Counter)
 
     def going(self):
@@ -115,6 +116,7 @@ async def evicting(run, rng, reader, writer):
         writer.write(request(case))
         if not (await answer(run, reader, case) and run.going()):
             return
+        await asyncio.sleep(run.load_pause)
 
 
 async def call_until_the_end(kind, run, rng):

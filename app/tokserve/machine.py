@@ -86,7 +86,7 @@ def lower_thread_priority() -> None:
     """
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
-            os.nice(5)
+            os.nice(8)
 
 
 @cache

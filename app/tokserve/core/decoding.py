@@ -11,6 +11,7 @@ from tokserve.core.rows import Ids
 from tokserve.core.vocabulary import Vocabulary
 from tokserve.errors import Code, RequestError
 
+_SLICE = 2**15
 # What `clean_up_tokenization_spaces` means in `transformers`, in its order.
 CLEAN_UP = tuple(
     (spaced, spaced.strip()) for spaced in (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
@@ -29,7 +30,7 @@ class DecodeRules:
         """The ids to decode: unknown ones dealt with, then skipped ones removed."""
         space = self.vocabulary.id_space
         try:
-            ids = np.fromiter(values, np.int64, len(values))
+            ids = _as_array(values)
         except OverflowError:
             ids = np.array([value if 0 <= value < space else -1 for value in values], np.int64)
         known = self.vocabulary.known.take(ids, mode="clip") & (ids.view(np.uint64) < space)
@@ -70,3 +71,10 @@ class DecodeRules:
         )
         message = f"{shown} at position {position} is not in this tokenizer's vocabulary. {remedy}"
         raise RequestError(Code.UNKNOWN_ID, message, f"{param}[{position}]")
+
+
+def _as_array(values: Sequence[int]) -> NDArray[np.int64]:
+    """A long list in slices, so that other threads get their turn."""
+    if len(values) <= _SLICE:
+        return np.fromiter(values, np.int64, len(values))
+    return np.concatenate([_as_array(values[start : start + _SLICE]) for start in range(0, len(values), _SLICE)])

@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+import time
 import unicodedata
 from collections.abc import Sequence
 from functools import partial
@@ -123,6 +124,7 @@ class Nanotoken(FastEncoder):
             raise Unavailable(message) from None
         nanotoken.set_cache_entries(_NANOTOKEN_CACHE_ENTRIES)
         self._parsing = nanotoken.WordPieceTokenizer.from_json(_document(pipeline, matched))
+        time.sleep(0.02)  # each of these holds the GIL for 50 ms, and a server's probes must get in between
         self._literal = nanotoken.WordPieceTokenizer.from_json(_document(pipeline, _ordinary(matched)))
 
     def encode(self, texts: list[str], parse_special: bool) -> Rows:

@@ -96,7 +96,7 @@ def _start_worker(settings: Settings, catalog: "Catalog", listener: socket.socke
     machine.share_one_heap()
     # By default a busy thread keeps the GIL for 5 ms at a time, and the event loop needs it many times a request.
     sys.setswitchinterval(0.0005)
-    gc.set_threshold(2000)  # Python 3.13's default; the earlier 700 is less than a few requests in flight hold
+    gc.set_threshold(20_000)  # more than hundreds of requests in flight hold; a collection scans all their ids
     gc.disable()
     try:
         from fastapi.routing import iter_route_contexts
