@@ -12,6 +12,8 @@ import pytest
 from tests.support.production import metric
 from tests.support.server import ROOT, Server, refused, wait_until
 
+pytestmark = pytest.mark.slow
+
 LENGTHS = itertools.count(4_000_000)
 
 
