@@ -21,7 +21,7 @@ from tests.support.production import (
 )
 from tests.support.server import Server, wait_until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")]
 
 REFUSED = "The files changed, but the old tokenizers go on serving."
 TEAL = [{"text": "teal", "id": 4}]

@@ -26,11 +26,13 @@ def test_patterns_work_on_debian_12s_python():
     assert [line for line in possessive if "(?>" not in line] == []
 
 
+@pytest.mark.slow
 def test_the_wheel_claims_one_name(wheel):
     tops = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
     assert {top for top in tops if not top.endswith(".dist-info")} == {"tokserve"}
 
 
+@pytest.mark.slow
 def test_the_installed_wheel_serves_the_packaged_configs(wheel, tmp_path):
     site = tmp_path / "site"
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, wheel], check=True)

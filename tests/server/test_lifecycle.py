@@ -17,7 +17,7 @@ from tests.support.library import write_config
 from tests.support.production import client_for_each_worker, log_lines, pause, words, worker_pids, write_words
 from tests.support.server import TOKSERVE, Process, Server, free_port, refused, wait_until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")]
 
 one_and_two_workers = pytest.mark.parametrize("workers", [1, 2])
 
