@@ -7,7 +7,7 @@ from tokserve.chat.conversation import Conversation, Message
 from tokserve.chat.prepare.variables import with_default_variables
 from tokserve.core.offsets import unit_table, utf8_size
 from tokserve.core.options import OffsetUnit
-from tokserve.core.rows import Ids, Spans, as_ids
+from tokserve.core.rows import Ids, Spans
 from tokserve.core.shaping.template import Fixed
 from tokserve.cost import Budget, Cost
 from tokserve.errors import Code, RequestError
@@ -133,8 +133,8 @@ def spans_in(prompt: Prompt, unit: OffsetUnit) -> Spans:
 
 
 def _with_special_tokens(tokenizer: Tokenizer, prompt: Prompt, ids: Ids) -> Prompt:
-    parts, spans = tokenizer.shaper.template.single.parts, prompt.spans
-    ids = np.concatenate([as_ids([part.id]) if isinstance(part, Fixed) else ids for part in parts])
+    layout, spans = tokenizer.shaper.template.single, prompt.spans
+    ids, parts = layout.fill(ids), layout.parts
     if spans is not None:
         spans = np.concatenate([np.zeros((1, 2), np.int32) if isinstance(part, Fixed) else spans for part in parts])
     return Prompt(len(ids), ids, prompt.text, spans=spans)

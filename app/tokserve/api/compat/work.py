@@ -5,15 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tokserve.api.compat.unions import is_nested
 from tokserve.chat.base import ChatOptions
 from tokserve.chat.conversation import Conversation
 from tokserve.core.options import DecodeOptions, EncodeOptions
-from tokserve.core.rows import Ids, as_ids
+from tokserve.core.rows import Ids
 from tokserve.core.shaping.shaper import Shaped
-from tokserve.core.shaping.template import Fixed
 from tokserve.errors import Code, RequestError
 from tokserve.service.chat import encode_chat
 from tokserve.service.context import Context
@@ -53,9 +50,8 @@ def encode(tokenizer: Tokenizer, texts: list[str], param: str, context: Context,
 def encode_one(tokenizer: Tokenizer, text: str, param: str, context: Context, add_special_tokens: bool) -> Ids:
     """The ids that `encode` gives one text, without the work of shaping a batch."""
     ids = tokenizer.encode([text], "parse", context, param).values
-    layout = tokenizer.shaper.template.single
-    if add_special_tokens and layout.added:
-        ids = np.concatenate([as_ids([part.id]) if isinstance(part, Fixed) else ids for part in layout.parts])
+    if add_special_tokens and (layout := tokenizer.shaper.template.single).added:
+        ids = layout.fill(ids)
     context.check_output(len(ids))
     context.tokens = len(ids)
     return ids
