@@ -3,7 +3,8 @@
 import json
 import re
 
-_LINE_END = re.compile(r"\r*\n|\r")
+# It begins with a literal, which is found quickly, and tries each run of CRs only once.
+_CRS_AND_LF = re.compile(r"\r(?<!\r\r)\r*\n")
 
 
 def detect_encoding(start: bytes) -> str:
@@ -14,7 +15,7 @@ def detect_encoding(start: bytes) -> str:
 def decode_text(data: bytes) -> str:
     """The text of a file, with `\\n` line ends. Raises ValueError, with a remedy, if it is not Unicode."""
     try:
-        return _LINE_END.sub("\n", data.decode(detect_encoding(data)))
+        return _CRS_AND_LF.sub("\n", data.decode(detect_encoding(data))).replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not valid {error.encoding.upper()}. Save the file as UTF-8.") from None
