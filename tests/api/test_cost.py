@@ -2,13 +2,14 @@
 
 import gc
 import json
+import random
 import time
 
 import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
-from tests.support.production import words, write_words
+from tests.support.production import metric, words, write_words
 from tests.support.server import ROOT, refused
 from tests.support.texts import english
 from tokserve.api import create_app
@@ -69,6 +70,20 @@ def test_an_operation_runs_once_and_never_long_on_the_event_loop(monkeypatch):
                 if all(seconds_inline(path, body, size) > 0.015 for _ in range(3)):
                     slow.append((path, size, json.dumps(body)[:50]))
     assert not slow
+
+
+@pytest.mark.parametrize("escaped", [True, False])
+def test_a_long_run_of_any_white_space_leaves_the_event_loop(server, escaped):
+    def is_queued(text):
+        before = metric(server, "queue_seconds_count")
+        body = json.dumps({"tokenizer": "gpt2", "text": text}, ensure_ascii=escaped)
+        assert server.http.post("/count", content=body).json()["count"]
+        return metric(server, "queue_seconds_count") > before
+
+    rng, spaces = random.Random(0), [space for space in map(chr, range(0x10000)) if space.isspace()]
+    assert [space for space in spaces if not is_queued("".join(rng.choices(f" {space}", k=30_000)))] == []
+    ordinary = [english()[:30_000], *(word * 5000 for word in ("слово ", "낱말 ", '"said" '))]
+    assert not any(map(is_queued, ordinary))
 
 
 def test_every_operation_with_a_body_has_its_own_estimate():

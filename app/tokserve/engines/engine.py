@@ -1,5 +1,6 @@
 """One tokenizer's engine: the reference, and the shortcuts that proved equal to it at load."""
 
+import re
 from itertools import compress
 from operator import not_
 
@@ -22,6 +23,8 @@ _LONG_WORD_SECONDS_PER_BYTE = 300e-9
 _RARE_DELAY = 0.01
 """Enough to keep a request that seldom needs the reference off the event loop."""
 _RUN_OF_SPACES = b" " * 64
+# In JSON, a space and then what is surely no white space: a run of white space, of whatever kinds, is one word too.
+_WORD_START = re.compile(rb"(?s) (?![\0- \xc2]|\xe1\x9a|\xe2[\x80\x81]|\xe3\x80|\\[fnrt]|\\u(?:00|168|20|300)).{6}")
 
 
 class Engine:
@@ -78,7 +81,7 @@ class Engine:
             return 0.0
         step = max(_SHORT, size // 32)
         in_long_words = sum(
-            body.find(b" ", start, start + _LONG_WORD) < 0 or body.startswith(_RUN_OF_SPACES, start)
+            not _WORD_START.search(body, start, start + _LONG_WORD) or body.startswith(_RUN_OF_SPACES, start)
             for start in range(_SHORT // 2, size - _LONG_WORD, step)
         )
         return in_long_words * step * _LONG_WORD_SECONDS_PER_BYTE
