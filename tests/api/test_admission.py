@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
+from tests.support.probes import cpu_seconds, probed
 from tests.support.production import metric
 from tests.support.server import ROOT, Server, refused, wait_until
 
@@ -73,6 +74,17 @@ def test_probes_and_smaller_requests_do_not_wait(narrow):
         assert narrow.ids("gpt2", " word" * 50_000) == [1573] * 50_000
         assert not slow.done()
         assert slow.result()["truncated"]
+
+
+def test_probes_are_answered_between_the_steps_of_parsing(server):
+    body = b'{"tokenizer": "nope", "ids": [%s1]}' % (b"1000, " * 2_000_000)
+    shares = []
+    for _ in range(5):
+        with probed(server) as waits:
+            before = cpu_seconds(server.process.pid)
+            refused(server.http.post("/decode", content=body), 404, "unknown_tokenizer")
+        shares.append(max(waits) / (cpu_seconds(server.process.pid) - before))
+    assert min(shares) < 0.65, shares
 
 
 def test_queued_work_is_dropped_when_its_caller_goes(narrow):

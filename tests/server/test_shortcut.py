@@ -27,8 +27,8 @@ async def counted(*arguments, **keywords):
     print("through the app", file=sys.stderr, flush=True)
     return await serve(*arguments, **keywords)
 operation.OperationRoute._serve = counted
-parse = operation.parse_request
-operation.parse_request = lambda *all: print("parsed in the app", file=sys.stderr, flush=True) or parse(*all)
+parse = operation.parse_in_steps
+operation.parse_in_steps = lambda *all: print("parsed in the app", file=sys.stderr, flush=True) or parse(*all)
 cli.main()
 """
 

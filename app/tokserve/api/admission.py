@@ -5,7 +5,7 @@ never wait behind huge ones.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from time import perf_counter
@@ -19,6 +19,7 @@ from tokserve.api.turns import Turns, seconds_for_body
 from tokserve.cost import Cost
 from tokserve.errors import Code, RequestError, TooLarge
 from tokserve.registry import Entry, Registry
+from tokserve.schemas.base import Schema
 from tokserve.service.context import Context
 from tokserve.service.formats import Document
 from tokserve.settings import MIB, Limits
@@ -115,6 +116,20 @@ class Admission:
             context.in_intake, context.queued = True, perf_counter() - started
         if size > _QUICKLY_PARSED:
             await self.turns.wait(seconds_for_body(size))
+
+    async def parse(
+        self, steps: Iterator[Schema | None], size: int, context: RequestContext, hang_up: HangUp
+    ) -> Schema:
+        await self.wait_to_parse(size, context, hang_up)
+        while True:
+            started = perf_counter()
+            try:
+                if (request := next(steps)) is not None:
+                    return request
+            finally:
+                self.turns.spend(perf_counter() - started)
+            if context.in_intake:  # which has one body at a time, so half-parsed ones cannot pile up
+                await self.turns.wait(0)
 
     async def estimate(self, estimate: Callable[[], Cost], context: RequestContext) -> Cost:
         """Waits for the tokenizers that the estimate asks for."""

@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from time import perf_counter
 from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 from urllib.parse import parse_qsl
 
@@ -28,7 +27,7 @@ from tokserve.schemas.problems import invalid_request
 from tokserve.service import estimates, formats
 from tokserve.service.context import Context
 from tokserve.service.formats import JSON, MSGPACK, SAFETENSORS, Document
-from tokserve.service.parsing import parse_request
+from tokserve.service.parsing import parse_in_steps
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 Estimate: TypeAlias = Callable[[Any, Context], Cost]
@@ -142,12 +141,8 @@ class OperationRoute(APIRoute):
         if PARSED in http.scope:
             (request, context.parsed_size), context.body_size = http.scope.pop(PARSED), len(body)
         else:
-            await admission.wait_to_parse(len(body), context, partial(_hang_up, http))
-            started = perf_counter()
-            try:
-                request = parse_request(self.model, body, context)
-            finally:
-                admission.turns.spend(perf_counter() - started)
+            steps = parse_in_steps(self.model, body, context)
+            request = await admission.parse(steps, len(body), context, partial(_hang_up, http))
         await bodies.grow(upload, context.parsed_size)
         return request, body
 

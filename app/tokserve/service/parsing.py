@@ -2,6 +2,7 @@
 
 import gc
 import re
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +29,13 @@ _MOST_FIELDS = 100
 
 
 def parse_request(model: type[Request], body: bytes, context: Context) -> Request:
+    *_, request = parse_in_steps(model, body, context)
+    assert request is not None
+    return request
+
+
+def parse_in_steps(model: type[Request], body: bytes, context: Context) -> Iterator[Request | None]:
+    """None after each step that may have taken long, so that a server can do other work, and then the request."""
     context.body_size = size = len(body)
     limits = context.limits
     # An item takes two bytes at least, so a small body cannot have too many.
@@ -35,21 +43,25 @@ def parse_request(model: type[Request], body: bytes, context: Context) -> Reques
     small = (small or _has_few_items(body, limits.max_json_items)) and limits.max_json_depth >= _FLAT_DEPTH
     if not small:
         _check_structure(body, context)
+        yield None
     try:
         data = from_json(body)
     except ValueError:
         data = _parse_repaired(body, context)
-    if small and model.holds_free_json and not _is_shallow(data, limits.max_json_depth):
+    if not small:
+        yield None
+    elif model.holds_free_json and not _is_shallow(data, limits.max_json_depth):
         _check_structure(body, context)
     if type(data) is dict and len(data) > _MOST_FIELDS and model.model_config.get("extra") == "forbid":
         # An error for each of thousands would stall the server, so the first stands for them.
         data = {next(key for key in data if key not in model.model_fields): None}
     try:
-        return model.__pydantic_validator__.validate_python(data)  # type: ignore[no-any-return]
+        request = model.__pydantic_validator__.validate_python(data)
     except ValidationError as error:
         if small and not _is_shallow(data, limits.max_json_depth):
             _check_structure(body, context)
         raise invalid_request(error, model) from None
+    yield request
 
 
 def _has_few_items(body: bytes, most: int) -> bool:
