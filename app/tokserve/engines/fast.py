@@ -1,11 +1,13 @@
 """The fast encoders: `fastokens` for BPE and rank files, `nanotoken` for WordPiece."""
 
+import contextlib
+import gc
 import json
 import re
 import tempfile
 import time
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -201,6 +203,18 @@ def _from_ranks(
     return Fastokens(parsing, literal, folds_case=bool(_FOLDS_CASE.search(pattern)), public_ids=public_ids, forms=forms)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()  # a list for each merge would set off collections, which scan the ids of all requests in flight
 def _quick_to_parse(pipeline: str) -> str:
     """The library holds the GIL while it parses: a third as long with sorted keys, and merges written as "a b"."""
     steps = orjson.loads(pipeline)

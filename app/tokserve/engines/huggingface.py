@@ -34,9 +34,11 @@ class HuggingFaceModel:
         self.unknown_id = _unknown_id(tokenizer.model)
 
     def spellings(self) -> dict[int, str]:
-        model = self.tokenizer.model
-        if isinstance(model, tokenizers.models.Unigram):  # the only model that may spell two ids alike
-            return {token_id: model.id_to_token(token_id) for token_id in range(self.tokenizer.get_vocab_size(False))}
+        # One by one if the ids have no holes: `get_vocab` holds the GIL, and a Unigram model may spell two ids alike.
+        spell = self.tokenizer.model.id_to_token
+        spellings = {token_id: spell(token_id) for token_id in range(self.tokenizer.get_vocab_size(False))}
+        if None not in spellings.values():
+            return spellings
         return {token_id: token for token, token_id in self.tokenizer.get_vocab(with_added_tokens=False).items()}
 
     def reference(self, vocabulary: Vocabulary) -> "HuggingFaceReference":

@@ -44,7 +44,7 @@ class Memory:
     def reserve(self, size: int) -> Iterator[None]:
         """Waits for other loads while they are in the way, and refuses if there is no room without them."""
         with self._changed:
-            while size + self._reserved > (free := free_memory(self._workers)):
+            while size + self._reserved > (free := self._free(size + self._reserved)):
                 if self._reserved:
                     self._changed.wait()
                 elif not self._make_room():
@@ -57,7 +57,11 @@ class Memory:
         try:
             yield
         finally:
-            machine.return_free_memory()
             with self._changed:
                 self._reserved -= size
                 self._changed.notify_all()
+
+    def _free(self, wanted: int) -> int:
+        if free_memory(self._workers) < wanted:  # only then, since no thread can allocate meanwhile
+            machine.return_free_memory()
+        return free_memory(self._workers)
