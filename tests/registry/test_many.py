@@ -1,13 +1,16 @@
 """Many tokenizers in one server, some of them broken."""
 
+import itertools
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.library import write_config
-from tests.support.models import HUB_MODELS
+from tests.support.models import HUB_MODELS, hub_folder
+from tests.support.probes import probed
 from tests.support.production import WORDS, log_lines, words, write_words
 from tests.support.server import TOKSERVE, Server, refused, wait_until
 from tokserve.registry.entry import seconds_to_wait
@@ -86,6 +89,52 @@ def test_unloading_gives_the_memory_back(tmp_path):
     with Server("--config", distinct_gpt2s(tmp_path, 10), "--max-loaded", 1) as server:
         sizes = [server.ids(f"n{n}", f"<{n}>") and server.memory_mb() for n in range(10)]
     assert sizes[-1] - sizes[4] < 25, sizes
+
+
+@pytest.mark.slow
+def test_unloaded_tokenizers_wait_their_turn_only_on_a_busy_worker(tmp_path):
+    source = {"type": "pretrained", "name": str(hub_folder("gpt2") / "tokenizer.json")}
+    names = {name: {"source": source, "added_tokens": [{"text": f"<{name}>"}]} for name in "ab"}
+    config = write_config(tmp_path, {"gpt2": {"source": source, "preload": True, "default": True}, **names})
+    turns, lengths, done = itertools.cycle(names), itertools.count(300_000), threading.Event()
+
+    def seconds_for_next():
+        name, started = next(turns), time.monotonic()
+        assert server.ids(name, f"<{name}>") == [50257]
+        return time.monotonic() - started
+
+    def keep_busy():
+        while not done.is_set():
+            server.post("/count", text="a" * next(lengths))
+
+    with Server("--config", config, "--max-loaded", 1, "--load-timeout", 12) as server, ThreadPoolExecutor(3) as pool:
+        assert max(seconds_for_next() for _ in range(5)) < 6
+        callers = [pool.submit(keep_busy) for _ in range(3)]
+        try:
+            # The first may find that the worker has been idle, and any that the machine gave its core to another.
+            assert any(6 < seconds_for_next() < 17 for _ in range(5))
+        finally:
+            done.set()
+        for caller in callers:
+            caller.result()
+
+
+@pytest.mark.slow
+def test_a_large_source_that_has_failed_is_next_tried_in_a_child(tmp_path):
+    broken = {
+        "source": {"type": "pretrained", "name": HUB_MODELS["xlm-roberta-base"]},
+        "special_tokens": {"pad": "<?>"},
+    }
+    with Server("--config", write_config(tmp_path, {"it": broken}), "--load-timeout", 300) as server:
+
+        def failures():
+            server.refusal("/encode", 503, "tokenizer_unavailable", tokenizer="it", text="")
+            return len(log_lines(server, "The tokenizer 'it'"))
+
+        assert failures() == 1
+        with probed(server) as waits:
+            wait_until(lambda: failures() == 2, 150)
+    assert max(waits) < 0.5
 
 
 @pytest.mark.slow

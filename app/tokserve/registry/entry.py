@@ -51,6 +51,7 @@ class Entry:
         self._stamps: dict[Path, Stamp | None] = {}
         self._failures = 0
         self._retry_at = 0.0
+        self._was_evicted = False
 
     @property
     def state(self) -> State:
@@ -93,6 +94,7 @@ class Entry:
         """Gives a weak reference to its vocabulary, which the requests that are using it keep until they end."""
         with self._lock:
             tokenizer, self.tokenizer, self._attempt = self.tokenizer, None, None
+            self._was_evicted = True
         return weakref.ref(tokenizer.vocabulary) if tokenizer else lambda: None
 
     def _may_retry(self) -> bool:
@@ -111,7 +113,9 @@ class Entry:
         self._stamps = self._stamps_now()
         try:
             self._snapshot = Snapshot(self.declaration.config.local_files())
-            tokenizer = self._loader.load(self.declaration, work.start, failed_before=bool(self.error))
+            tokenizer = self._loader.load(
+                self.declaration, work.start, failed_before=bool(self.error), evicted=self._was_evicted
+            )
         except LoadError as error:
             self._fail(str(error), work, path=error.path)
         except RequestError as error:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple, Protocol
 
-from tokserve import machine
 from tokserve.config import Declaration
 from tokserve.config.model import TokenizerConfig
 from tokserve.logs import log
 from tokserve.registry.memory import Memory
+from tokserve.registry.pace import Pace
 from tokserve.settings import Settings
 from tokserve.sources.base import SourceConfig
 from tokserve.sources.fetcher import Fetcher
@@ -52,11 +52,14 @@ class Loader:
         self._fetcher = fetcher
         self._settings = settings
         self._memory = Memory(settings.workers or 1, self._make_room) if serving else None
+        self._pace = Pace(settings.limits.load_timeout / 2) if serving else None
         self._families: dict[str, _Family] = {}
         self._lock = threading.Lock()
         self._evictable: weakref.WeakSet[Evictable] = weakref.WeakSet()
 
-    def load(self, declaration: Declaration, fetched: Callable[[], None], *, failed_before: bool) -> Tokenizer:
+    def load(
+        self, declaration: Declaration, fetched: Callable[[], None], *, failed_before: bool, evicted: bool = False
+    ) -> Tokenizer:
         """`fetched` is called when the waiting for files and for other loads is over."""
         config = declaration.config
         family = self._families.setdefault(repr(_keys(config, _PIPELINE_KEYS)), _Family())
@@ -71,7 +74,8 @@ class Loader:
             if parts is None:
                 reserve = self._memory.reserve if self._memory else nullcontext
                 loading = Loading(self._settings.cache_bytes, reserve, *(size or ()))
-                parts = build_parts(config, self._fetcher, loading, current)
+                with self._pace.turn() if self._pace and evicted else nullcontext():
+                    parts = build_parts(config, self._fetcher, loading, current)
                 family.origins[parts] = _Origin(keys, snapshot)
         return build_tokenizer(declaration, self._fetcher, parts)
 
@@ -96,8 +100,6 @@ class Loader:
                 log(logging.INFO, "Unloaded", tokenizer=entry.name)
         if any(alive() for alive in remains):
             gc.collect()  # it may be in a cycle, and a steady server seldom collects; but this stalls the server
-        if entries:
-            machine.return_free_memory()
         return bool(entries)
 
 
