@@ -8,6 +8,7 @@ import timeit
 
 import pytest
 
+from tests.support.probes import cpu_seconds, probed
 from tests.support.production import write_words
 from tests.support.server import Server, refused
 from tests.support.sockets import connect, read_answer, request
@@ -83,6 +84,14 @@ def test_head_works_wherever_get_does(server):
 def test_accept(server, accept, chosen):
     answer = server.http.post("/encode", content=BODY, headers={"accept": accept})
     assert answer.headers["content-type"] == f"application/{chosen}"
+
+
+def test_probes_are_answered_while_the_openapi_document_is_first_written(tmp_path):
+    with Server("--config", write_words(tmp_path)) as server:
+        before = cpu_seconds(server.process.pid)
+        with probed(server) as waits:
+            assert server.get("/openapi.json")["paths"]
+        assert max(waits) < (cpu_seconds(server.process.pid) - before) / 2
 
 
 def test_thousands_of_unknown_fields_are_refused_like_one(server):
