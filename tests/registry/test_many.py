@@ -86,9 +86,10 @@ def distinct_gpt2s(tmp_path, count):
 
 @pytest.mark.slow
 def test_unloading_gives_the_memory_back(tmp_path):
-    with Server("--config", distinct_gpt2s(tmp_path, 10), "--max-loaded", 1) as server:
-        sizes = [server.ids(f"n{n}", f"<{n}>") and server.memory_mb() for n in range(10)]
-    assert sizes[-1] - sizes[4] < 25, sizes
+    with Server("--config", distinct_gpt2s(tmp_path, 15), "--max-loaded", 1) as server:
+        sizes = [server.ids(f"n{n}", f"<{n}>") and server.memory_mb() for n in range(15)]
+    # Peaks, because any one reading may be 32 MB lower. Five tokenizers that stayed would take hundreds.
+    assert max(sizes[10:]) - max(sizes[:10]) < 35, sizes
 
 
 @pytest.mark.slow
