@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.library import write_config
-from tests.support.models import HUB_MODELS, hub_folder
+from tests.support.models import HUB_MODELS, hub_folder, reference_ids
 from tests.support.probes import probed
 from tests.support.production import WORDS, log_lines, words, write_words
 from tests.support.server import TOKSERVE, Server, refused, wait_until
@@ -90,6 +90,19 @@ def test_unloading_gives_the_memory_back(tmp_path):
         sizes = [server.ids(f"n{n}", f"<{n}>") and server.memory_mb() for n in range(15)]
     # Peaks, because any one reading may be 32 MB lower. Five tokenizers that stayed would take hundreds.
     assert max(sizes[10:]) - max(sizes[:10]) < 35, sizes
+
+
+@pytest.mark.slow
+def test_an_unloaded_reference_leaves_no_cached_words_behind(tmp_path):
+    source = {"type": "pretrained", "name": str(hub_folder("gpt2") / "tokenizer.json")}
+    names = {name: {"source": source, "engine": "reference", "added_tokens": [{"text": f"<{name}>"}]} for name in "ab"}
+    text, sizes = " ".join(map(str, range(20_000))), []
+    expected = reference_ids("gpt2", text)
+    with Server("--config", write_config(tmp_path, names), "--max-loaded", 1) as server:
+        for name in [*names] * 15:
+            assert server.ids(name, text) == expected
+            sizes.append(server.memory_mb())
+    assert min(sizes[-5:]) - min(sizes[5:10]) < 20, sizes
 
 
 @pytest.mark.slow

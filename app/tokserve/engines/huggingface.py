@@ -99,6 +99,11 @@ class HuggingFaceReference(Pipeline):
                 return words.for_unigram(self, self._steps, self.stages.normalizer, self._matched)
         return None
 
+    def turn_off_cache(self) -> None:
+        """The library keeps a BPE model's words in each thread that used it, even after the model is gone."""
+        if isinstance(model := self._source.model, tokenizers.models.BPE):
+            model._resize_cache(0)
+
     def _encoding_steps(self) -> str:
         return str(copy_pipeline(self._source, self._source.model, "normalizer", "pre_tokenizer").to_str())
 

@@ -74,6 +74,7 @@ class Loader:
             if parts is None:
                 reserve = self._memory.reserve if self._memory else nullcontext
                 loading = Loading(self._settings.cache_bytes, reserve, *(size or ()))
+                loading = loading._replace(may_unload=bool(self._settings.max_loaded) and not config.preload)
                 with self._pace.turn() if self._pace and evicted else nullcontext():
                     parts = build_parts(config, self._fetcher, loading, current)
                 family.origins[parts] = _Origin(keys, snapshot)

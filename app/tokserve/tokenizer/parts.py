@@ -14,6 +14,7 @@ from tokserve.core.vocabulary import Vocabulary
 from tokserve.engines.base import FastEncoder, Model, Recipe, Reference
 from tokserve.engines.child import Child, ChildEnded
 from tokserve.engines.engine import Engine
+from tokserve.engines.huggingface import HuggingFaceReference
 from tokserve.engines.remote import PackedReference, RemoteReference
 from tokserve.engines.shortcuts import Expected, Shortcuts, ask_reference, find_shortcuts
 from tokserve.errors import LoadError
@@ -40,6 +41,7 @@ class Loading(NamedTuple):
     opening_memory: int = 0
     in_child: bool = False
     """Open the source in a child process, and keep its reference there if a fast engine can stand in for it."""
+    may_unload: bool = False
 
 
 @dataclass
@@ -67,13 +69,15 @@ class _Report(NamedTuple):
 
 
 class _OpenSource:
-    def __init__(self, config: TokenizerConfig, fetcher: Fetcher) -> None:
+    def __init__(self, config: TokenizerConfig, fetcher: Fetcher, may_unload: bool = False) -> None:
         source = config.source.open(config, fetcher)
         self.model = model = source.model
         self.source = replace(source, model=cast(Model, _ModelFacts(model.template, model.unknown_id)))
         self.vocabulary = build_vocabulary(config, source)
         self.reference = model.reference(self.vocabulary)
         self.identity = self.reference.identity()
+        if may_unload and isinstance(self.reference, HuggingFaceReference):
+            self.reference.turn_off_cache()
 
     def report(self) -> _Report:
         reference, vocabulary, identity = self.reference, self.vocabulary, self.identity
@@ -88,8 +92,9 @@ class _OpenSource:
 
 def build_parts(config: TokenizerConfig, fetcher: Fetcher, loading: Loading, others: Iterable[Parts] = ()) -> Parts:
     """`others` are from the same source and pipeline. One that has the same tokens lends its tables and its engine."""
+    open_here = partial(_OpenSource, config, fetcher, loading.may_unload)
     with loading.reserve(loading.opening_memory):
-        opened = (_open_in_child if loading.in_child and config.engine == "auto" else _OpenSource)(config, fetcher)
+        opened = _open_in_child(config, fetcher) if loading.in_child and config.engine == "auto" else open_here()
     vocabulary = opened.vocabulary
     same = (
         parts for parts in others if (parts.identity, parts.vocabulary.added) == (opened.identity, vocabulary.added)
@@ -103,7 +108,7 @@ def build_parts(config: TokenizerConfig, fetcher: Fetcher, loading: Loading, oth
         expected = ask_reference(reference, vocabulary)
         engine = Engine(reference, vocabulary, _check(reference, vocabulary, expected, reference.fast_encoder, loading))
     else:
-        engine = _engine_from_report(opened, partial(_OpenSource, config, fetcher), loading)
+        engine = _engine_from_report(opened, open_here, loading)
     cast(_ModelFacts, opened.source.model).engine = engine
     return Parts(opened.source, vocabulary, engine, opened.identity)
 
