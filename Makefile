@@ -8,10 +8,10 @@ INSTALL := $(PIP_INSTALL) --editable
 serve: .venv/.installed  ## Serve the packaged configs. Flags go in ARGS.
 	$(BIN)/tokserve serve $(ARGS)
 
-test: .venv/.installed-dev
-	$(BIN)/python -m pytest -m "not slow" $(ARGS)
+test: .venv/.installed-dev  ## On two cores. A file stays in one process, as its tests share servers.
+	$(BIN)/python -m pytest -m "not slow" --numprocesses 2 --dist loadfile $(ARGS)
 
-test-slow: .venv/.installed-dev  ## Sweeps, browsers and big vocabularies. The first run downloads about 450 MB.
+test-slow: .venv/.installed-dev  ## Sweeps, browsers, big vocabularies and timings, one at a time. The first run downloads about 450 MB.
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
 lint: .venv/.installed-dev

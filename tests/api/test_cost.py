@@ -40,6 +40,7 @@ def work(size):
     yield "/chat", {"tokenizer": "smollm2", "messages": [MESSAGE] * size}
 
 
+@pytest.mark.slow
 def test_an_operation_runs_once_and_never_long_on_the_event_loop(monkeypatch):
     app, runs, inline = create_app(Settings(config=(str(ROOT / "configs"),))), [], []
     answer, run_inline = OperationRoute.answer, Admission.run_inline

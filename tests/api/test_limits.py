@@ -122,6 +122,7 @@ def test_real_use_is_inside_the_defaults(server):
     assert server.text("gpt2", server.ids("gpt2", text, return_attention_mask=False)) == text
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an address-space limit")
 def test_under_a_memory_cap_the_worst_input_is_served_or_refused():
     capped = ["bash", "-c", 'ulimit -v 2097152 && exec "$@"', "-", *TOKSERVE]

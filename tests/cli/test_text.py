@@ -206,6 +206,7 @@ def test_a_tokenizer_that_looks_across_spaces_gets_the_file_whole(extra_configs,
     assert record["input_ids"] == library.ids(english()[:30_000], tokenizer="spm-unigram")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 @pytest.mark.parametrize("flags", [[], ["--lines"]], ids=["whole", "lines"])
 def test_memory_does_not_grow_with_the_file(saved, flags):
