@@ -20,9 +20,11 @@ from tokserve.settings import Limits
 
 GZIP = {"content-encoding": "gzip"}
 BODY = b'{"text": "Hello world"}'
+PACKED = gzip.compress(BODY)
 
 
-@pytest.mark.parametrize("packed", [gzip.compress(BODY), gzip.compress(BODY[:9]) + gzip.compress(BODY[9:])])
+# The cases are named because gzip's bytes hold the time, and both test processes must collect the same ids.
+@pytest.mark.parametrize("packed", [PACKED, gzip.compress(BODY[:9]) + gzip.compress(BODY[9:])], ids=["whole", "joined"])
 def test_a_gzipped_body(server, packed):
     for content in (packed, iter(packed[at : at + 1] for at in range(len(packed)))):
         assert server.http.post("/encode", content=content, headers=GZIP).json()["input_ids"] == [15496, 995]
@@ -41,7 +43,9 @@ def test_a_small_body_that_unpacks_to_gigabytes_is_refused_at_the_limit(server):
     assert error["limit"] == 2**24 < error["value"] <= 2**24 + 2**18
 
 
-@pytest.mark.parametrize("packed", [BODY, b"", gzip.compress(BODY)[:-3], gzip.compress(BODY)[:-8] + bytes(8)])
+@pytest.mark.parametrize(
+    "packed", [BODY, b"", PACKED[:-3], PACKED[:-8] + bytes(8)], ids=["plain", "empty", "cut", "bad sum"]
+)
 def test_a_body_that_is_not_the_gzip_that_it_claims(server, packed):
     assert "gzip" in refused(server.http.post("/encode", content=packed, headers=GZIP), 400, "invalid_json")["message"]
 
